@@ -1,0 +1,1 @@
+"""Genomic prediction for animal breeders."""

@@ -1,0 +1,1 @@
+"""Local and SLURM clusters, and the supervision of their jobs."""

@@ -1,0 +1,1 @@
+"""The genotype store, file readers, quality control and simulation."""

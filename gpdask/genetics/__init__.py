@@ -1,0 +1,1 @@
+"""Relationships, variance components, pedigrees and SNP sets."""

@@ -1,0 +1,54 @@
+"""How every kernel is compiled and cached."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numba
+import platformdirs
+from numba.core import codegen
+
+# Sums may be reordered and fused; infinities and NaN keep their meaning.
+_FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
+
+
+def cpu_has(feature: str) -> bool:
+    """Whether kernels are compiled for a CPU with this LLVM feature, such as ``avx512f``."""
+    features = vars(numba.config)["CPU_FEATURES"]
+    return f"+{feature}" in (codegen.get_host_cpu_features() if features is None else features).split(",")
+
+
+@cache
+def _cache_folder(module: str) -> str:
+    """A folder for one kernel module, as built on this kind of CPU from the modules that it imports.
+
+    numba itself notices only edits to a kernel's own file, and lets unlike CPUs race for one file name.
+    """
+    values = vars(sys.modules[module]).values()
+    names = {v.__name__ if isinstance(v, ModuleType) else str(getattr(v, "__module__", "")) for v in values}
+    total = hashlib.sha256(codegen.get_host_cpu_features().encode())
+    for name in sorted(names | {module}):
+        if name.startswith("gpdask.kernels."):
+            total.update(Path(str(sys.modules[name].__file__)).read_bytes())
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("gpdask")
+    return str(Path(root, total.hexdigest()[:16]))
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, release the GIL, and keep the machine code on disk where that is possible."""
+    compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    settings = vars(numba.config)
+    usual, settings["CACHE_DIR"] = settings["CACHE_DIR"], _cache_folder(function.__module__)
+    try:
+        if hasattr(compiled, "enable_caching"):  # absent under NUMBA_DISABLE_JIT
+            compiled.enable_caching()
+    except RuntimeError:  # no writable folder: compile in each process
+        pass
+    finally:
+        settings["CACHE_DIR"] = usual
+    return compiled

@@ -1,0 +1,1 @@
+"""Prediction methods, one to a file, and the engines that they share."""

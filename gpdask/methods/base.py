@@ -1,0 +1,69 @@
+"""What a prediction method is."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from gpdask.data.genotypes import Genotypes
+from gpdask.files import Arrays
+from gpdask.genetics.training import Training
+from gpdask.steps import Checkpoint, Cost, Step
+
+Model = Arrays
+"""A fitted model is named arrays, so it is saved with no pickle. A name's prefix says where it is reported:
+
+``mean``       what an animal of genetic value zero is predicted to be
+``snp_*``      one value per SNP: ``snp_effect``, ``snp_se``, ``snp_pip``, ``snp_importance``
+``set_*``      one value per SNP set
+``stat_*``     one number: a variance, a diagnostic, a tuned setting
+``trace_*``    a chain's history, (chains, draws)
+
+Other names are the method's own, for `Method.predict`.
+"""
+
+
+class Prediction(NamedTuple):
+    """Deviations from the model's mean, each (animals,)."""
+
+    breeding_value: np.ndarray
+    genetic_value: np.ndarray
+
+
+@dataclass(frozen=True)
+class Context:
+    """What one fit is given beside its training records."""
+
+    seed: int = 0
+    upstream: Mapping[str, Step] = field(default_factory=dict)
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    reliabilities: bool = False  # keep what prediction error variances need
+
+
+class Method(BaseModel):
+    """A frozen value: settings, the upstream steps that it needs, and how to fit and predict."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    name: ClassVar[str]
+
+    def check(self, training: Training) -> None:
+        """Raise `InputError` if this study cannot run the method. Called before any cluster starts."""
+
+    def needs(self, training: Training) -> Mapping[str, Step]:
+        """The steps that must finish first; `fit` finds them in ``context.upstream``."""
+        return {}
+
+    def cost(self, training: Training) -> Cost:
+        """Rough time and peak memory of one fit."""
+        return Cost(seconds=1.0, memory=training.genotypes_memory)
+
+    def fit(self, training: Training, context: Context) -> Model:
+        """Fit to the training records, which are all that a method ever sees of the phenotypes."""
+        raise NotImplementedError
+
+    def predict(self, model: Model, animals: Genotypes) -> Prediction:
+        """Score animals. The default suits any model with additive SNP effects."""
+        value = animals.score(model["snp_effect"])
+        return Prediction(value, value)

@@ -1,0 +1,1 @@
+"""Studies: settings, splits, the task graph, results and saved models."""
