@@ -1,0 +1,158 @@
+"""Tables of phenotypes, pedigrees and maps. Cells stay text until a caller says what a column holds."""
+
+import difflib
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from gpdask.data.cells import MISSING_TEXT, cell_text, decimal_marks, name_key, parse_dates, parse_numbers
+from gpdask.data.ids import check_ids
+from gpdask.data.layout import ID_NAMES, read_layout
+from gpdask.errors import InputError, log, some
+
+_MISSING_CODES = (-9, -99, -999, -9999)
+
+
+class Table:
+    """Named columns of text, which remember the lines they came from."""
+
+    def __init__(
+        self, name: str, columns: list[str], cells: np.ndarray, lines: np.ndarray, separator: str = ""
+    ) -> None:
+        self.name = name
+        self.columns = columns
+        self._cells = cells  # (rows, columns) of str
+        self._lines = lines
+        self._separator = separator
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+    def place(self, row: int) -> str:
+        """Where a row stands, for a message: ``pheno.csv, line 12``."""
+        return f"{self.name}, {'line' if self._separator else 'row'} {self._lines[row]}"
+
+    def find(self, *names: str) -> str | None:
+        """The first of these columns that exists, whatever its case and spacing."""
+        for name in names:
+            found = [column for column in self.columns if column == name]
+            found = found or [column for column in self.columns if name_key(column) == name_key(name)]
+            if len(found) > 1:
+                raise InputError(f"{self.name} has {len(found)} columns named {name!r}. Rename all but one.")
+            if found:
+                return found[0]
+        return None
+
+    def column(self, name: str) -> str:
+        """The column's name as the table spells it."""
+        if found := self.find(name):
+            return found
+        spelled = {name_key(column): column for column in self.columns}
+        near = [spelled[key] for key in difflib.get_close_matches(name_key(name), spelled)]
+        hint = f" Did you mean {some(near)}?" if near else ""
+        raise InputError(f"{self.name} has no column {name!r}.{hint} Its columns: {some(self.columns, 20)}.")
+
+    def id_column(self, name: str | None = None) -> str:
+        """The column of that name; by default the one named like an ID, else the first."""
+        return self.column(name) if name else self.find(*ID_NAMES) or self.columns[0]
+
+    def ids(self, column: str, unique: bool = True) -> np.ndarray:
+        """IDs as text, with their leading zeros. None may be missing."""
+        ids = self.text(column)
+        check_ids(ids, self.place, unique)
+        return ids
+
+    def text(self, column: str) -> np.ndarray:
+        """An object array of the cells, with None for the missing ones."""
+        cells = self._column(column).copy()
+        cells[np.fromiter(map(MISSING_TEXT.__contains__, cells), bool, len(cells))] = None
+        return cells
+
+    def numbers(self, column: str, missing: Sequence[str] = ()) -> np.ndarray:
+        """float64, with NaN for the usual spellings of missing and for those in `missing`."""
+        text = self.text(column)
+        text[np.isin(text, list(missing))] = None
+        index, distinct = pd.factorize(text)
+        values = parse_numbers(distinct.tolist(), partial(self._place_of, column), self._decimal_mark)
+        if np.isinf(values).any():
+            raise InputError(f"{self._place_of(column, distinct[np.isinf(values)][0])}: too large a number.")
+        declared = pd.to_numeric(pd.Series(list(missing), dtype=object), errors="coerce")
+        values[np.isin(values, declared.to_numpy(float))] = np.nan  # -9 also covers -9.0
+        numbers = np.append(values, np.nan)[index]
+        self._warn_of_missing_codes(column, numbers)
+        return numbers
+
+    def dates(self, column: str) -> np.ndarray:
+        """datetime64[D], with NaT for missing. A bare year is its 1 January."""
+        index, distinct = pd.factorize(self.text(column))
+        dates = parse_dates(distinct.tolist(), partial(self._place_of, column))
+        return np.append(dates, np.datetime64("NaT", "D"))[index]
+
+    def _column(self, column: str) -> np.ndarray:
+        return self._cells[:, self.columns.index(self.column(column))]
+
+    def _place_of(self, column: str, text: str) -> str:
+        return f"{self.place(int(np.argmax(self._column(column) == text)))}, column {self.column(column)!r}"
+
+    def _decimal_mark(self) -> str | None:
+        """The decimal mark of a column of numbers like 1.234, as the rest of the table shows it."""
+        marks = decimal_marks(set(self._cells[:1000].ravel()))
+        if len(marks) == 1 and (marks == {"."} or self._separator != ","):
+            return marks.pop()
+        if not any("," in cell for cell in self._cells[:1000].ravel()):
+            return "."
+        return "," if self._separator == ";" and not marks else None
+
+    def _warn_of_missing_codes(self, column: str, numbers: np.ndarray) -> None:
+        """A deviation can truly be -9, but not far more often than the values around it."""
+        for code in _MISSING_CODES:
+            count = int((numbers == code).sum())
+            if not count:
+                continue
+            others = numbers[np.isfinite(numbers) & (numbers != code)]
+            near = np.unique(others[np.abs(others - code) <= 2], return_counts=True)[1].max(initial=0)
+            stands_apart = others.size > 0 and others.min() - code > np.ptp(others) / 2
+            if count >= 3 * max(near, 1) or (stands_apart and not near):
+                log.warning(
+                    f"{self.name}, column {column!r}: {code} stands in {count:,} of {len(self):,} rows and "
+                    "is used as data. If it means missing, declare it as a missing value or write NA."
+                )
+
+
+def read_table(
+    source: Path | str | pd.DataFrame, expect: Sequence[str] = (), header: bool | None = True
+) -> Table:
+    """Read a CSV, TSV, space-separated or Excel table, or wrap a DataFrame.
+
+    Parameters
+    ----------
+    expect
+        Column names that help to find the header below a title.
+    header
+        Whether there is a header; None decides from the first rows. Without one, the columns are
+        named "1", "2" and so on.
+    """
+    if isinstance(source, pd.DataFrame):
+        return _from_frame(source)
+    layout = read_layout(Path(source), expect, header)
+    lines, cells = [], []
+    for number, row in layout.rows:
+        lines.append(number)
+        cells += row
+    if not lines:
+        raise InputError(f"{source} has a header and no rows.")
+    grid = np.array(cells, dtype=object).reshape(len(lines), -1)
+    return Table(str(source), layout.columns, grid, np.array(lines), layout.separator)
+
+
+def _from_frame(frame: pd.DataFrame) -> Table:
+    has_ids = any(name_key(str(column)) in map(name_key, ID_NAMES) for column in frame.columns)
+    labelled = frame.index.name is not None or frame.index.dtype.kind not in "iu"
+    if labelled and not has_ids and frame.index.name not in frame.columns:
+        frame = frame.reset_index()
+    cells = np.frompyfunc(cell_text, 1, 1)(frame.to_numpy(object))
+    columns = [str(column).strip() for column in frame.columns]
+    return Table("The DataFrame", columns, cells, np.arange(1, len(frame) + 1))
