@@ -1,0 +1,127 @@
+"""Following a run: its failures, its status file and its progress bar."""
+
+import json
+import socket
+import time
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from distributed import KilledWorker
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from gpdask.cluster.attempts import MARKERS, TaskError, read_marker
+from gpdask.cluster.status import STATUS, Status
+from gpdask.cluster.tasks import Task
+from gpdask.errors import log
+from gpdask.files import atomic, remove
+
+FAILURES = Path("cluster", "failures.log")
+_LOG_SECONDS = 60
+
+
+class Monitor:
+    """The driver's account of a run.
+
+    Attributes
+    ----------
+    left
+        The tasks that have not ended, by token.
+    failures
+        One line for each task that failed or whose upstream did, by token.
+    """
+
+    def __init__(self, tasks: Sequence[Task], folder: Path, already_done: int) -> None:
+        self.folder, self.done = folder, already_done
+        self.tasks = {task.token: task for task in tasks}
+        self.left = dict(self.tasks)
+        self.failures: dict[str, str] = {}
+        self._estimated_done = self._thread_seconds = 0.0
+        self._sampled = time.monotonic()
+        remove(folder / FAILURES)
+        remove(folder / MARKERS)
+        (folder / MARKERS).mkdir(parents=True)
+
+    def finish(self, token: str) -> None:
+        self.done += 1
+        self._estimated_done += self.left.pop(token).seconds
+
+    def fail(self, token: str, error: BaseException) -> None:
+        task = self.left.pop(token)
+        if isinstance(error, TaskError):
+            culprit, line, details = error.args
+        else:
+            culprit, details = token, "".join(traceback.format_exception(error))
+            line = " ".join(f"{type(error).__name__}: {error}".split())
+        if isinstance(error, KilledWorker):
+            line = "Workers died more often than this scheduler allows. Run the same command to carry on."
+        if culprit != token:
+            self.failures[token] = f"It needs {self.tasks[culprit].label}, which failed: {line}"
+            return
+        self.failures[token] = line
+        with (self.folder / FAILURES).open("a", encoding="utf-8") as file:
+            file.write(f"== {task.label}\n{details}\n")
+
+    def save(self, threads: Mapping[str, int], dashboard: str = "", cluster: str = "") -> Status:
+        """Write and return the status, given the threads of each live worker."""
+        running = self._running(threads)
+        now = time.monotonic()
+        self._thread_seconds += len(running) * (now - self._sampled)
+        self._sampled = now
+        status = Status(
+            done=self.done,
+            running=len(running),
+            failed=len(self.failures),
+            waiting=len(self.left) - len(running),
+            seconds_left=self._seconds_left(running, sum(threads.values())) if running else None,
+            driver_alive=bool(dashboard),
+            dashboard=dashboard,
+            host=socket.gethostname(),
+            cluster=cluster,
+            updated=time.time(),
+            running_tasks=[self.tasks[token].label for token in running],
+            failures=[f"{self.tasks[token].label}: {line}" for token, line in self.failures.items()],
+        )
+        with atomic(self.folder / STATUS) as draft:
+            draft.write_text(json.dumps(asdict(status)))
+        return status
+
+    def _running(self, workers: Mapping[str, int]) -> dict[str, float]:
+        """How long each running task has run."""
+        tokens = [path.name for path in (self.folder / MARKERS).glob("*") if path.name in self.left]
+        markers = {token: read_marker(self.folder, token) for token in tokens}
+        return {t: max(time.time() - m.started, 0) for t, m in markers.items() if m and m.worker in workers}
+
+    def _seconds_left(self, running: Mapping[str, float], threads: int) -> float:
+        """The estimates of what is left, scaled by how true those of the finished tasks were."""
+        spent = max(self._thread_seconds - sum(running.values()), 0)
+        # Ten seconds of trust in the estimates keep a few quick tasks from setting the scale.
+        scale = (spent + 10) / (self._estimated_done + 10)
+        left = [max(scale * task.seconds - running.get(token, 0), 0) for token, task in self.left.items()]
+        return max(sum(left) / threads, *left)
+
+
+@contextmanager
+def progress_display(shown: bool) -> Iterator[Callable[[Status], None]]:
+    """Yield a function that shows a status: as a bar on a terminal, otherwise now and then in the log."""
+    console = Console(stderr=True, force_jupyter=False)
+    if shown and console.is_terminal:
+        columns = BarColumn(bar_width=20), TextColumn("{task.description}", markup=False)
+        with Progress(*columns, console=console, auto_refresh=False, transient=True) as bar:
+            row = bar.add_task("Starting", total=None)
+            yield lambda status: bar.update(
+                row, description=status.counts, completed=status.done, total=status.total, refresh=True
+            )
+        return
+    logged = time.monotonic()
+
+    def write_line(status: Status) -> None:
+        nonlocal logged
+        if shown and time.monotonic() - logged > _LOG_SECONDS:
+            logged = time.monotonic()
+            log.info("%s", status.counts)
+
+    yield write_line
