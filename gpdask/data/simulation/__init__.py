@@ -1,0 +1,1 @@
+"""A simulated Holstein-like herd whose true breeding values are known."""
