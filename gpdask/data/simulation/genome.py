@@ -13,8 +13,8 @@ MORGANS_PER_BASE = 1e-8
 MAJOR_CHROMOSOME = "14"
 
 # The 29 cattle autosomes, to the nearest megabase.
-_MEGABASES = (159, 136, 121, 120, 120, 118, 111, 113, 105, 103, 107, 87, 83, 82, 85)
-_MEGABASES += (81, 73, 66, 63, 72, 70, 61, 52, 62, 42, 52, 46, 46, 51)
+_MEGABASES = [159, 136, 121, 120, 120, 118, 111, 113, 105, 103, 107, 87, 83, 82, 85]
+_MEGABASES += [81, 73, 66, 63, 72, 70, 61, 52, 62, 42, 52, 46, 46, 51]
 LENGTHS = {str(number): size * 1_000_000 for number, size in enumerate(_MEGABASES, 1)}
 
 # (generations ago, effective size): shrinking since domestication. The oldest, smaller size only saves time.

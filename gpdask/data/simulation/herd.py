@@ -104,7 +104,7 @@ def _check_folder(out: Path) -> None:
 def _write(herd: Herd, genome: list[Chromosome], families: Families, rng: np.random.Generator) -> None:
     loci, pedigree = _loci(genome, rng), _pedigree(families)
     bulls = pedigree.iloc[families.bulls]
-    variants = loci.loc[loci["on_chip"], "id":"allele2"].reset_index(drop=True)  # type: ignore[misc]
+    variants = loci.loc[loci["on_chip"], "id":"allele2"].reset_index(drop=True)
     qtl_codes: list[np.ndarray] = []
 
     def chip() -> Iterator[np.ndarray]:

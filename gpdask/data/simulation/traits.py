@@ -33,7 +33,7 @@ TRAITS = (
 
 def express(codes: np.ndarray, is_major: np.ndarray, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
     """Columns for the bulls and columns for the QTL, from allele counts (QTL, bulls)."""
-    daughters = rng.lognormal(np.log(_MEDIAN_DAUGHTERS), 0.7, codes.shape[1])
+    daughters = _MEDIAN_DAUGHTERS * rng.lognormal(0.0, 0.7, len(codes[0]))
     bulls: Arrays = {}
     qtl: Arrays = {"frequency": codes.mean(axis=1) / 2}
     centred = np.arange(3) - 2 * qtl["frequency"][:, None]
