@@ -1,8 +1,5 @@
 """The driver: it opens a pool of workers, submits the tasks and follows them to their end."""
 
-import signal
-import sys
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -15,6 +12,7 @@ from gpdask.cluster.attempts import thread_pools
 from gpdask.cluster.graph import submit
 from gpdask.cluster.monitor import Monitor, progress_display
 from gpdask.cluster.pools import Pool, callers_client, joined_pool, local_pool
+from gpdask.cluster.stopping import exit_on_signals
 from gpdask.cluster.tasks import Placement, Task
 from gpdask.errors import GpdaskError, log
 from gpdask.files import atomic
@@ -28,10 +26,12 @@ _LOST = (
 def drive(tasks: Sequence[Task], placement: Placement, monitor: Monitor) -> None:
     """Run `tasks` until each has finished or failed, and record that in `monitor`."""
     with ExitStack() as stack:
-        stack.enter_context(_exit_on_signals())
+        stack.enter_context(exit_on_signals())
         stack.enter_context(thread_pools().limit(limits=1))  # gives the caller's BLAS its threads back
         pool = stack.enter_context(_open_pool(placement, monitor.folder))
         log.info("Dashboard: %s%s", pool.dashboard, pool.tunnel and f" (from elsewhere: {pool.tunnel})")
+        if not placement.cluster and not pool.client.nthreads():
+            log.warning("The Dask cluster has no workers yet. The tasks will wait for some.")
         if placement.performance_report:
             stack.enter_context(_reporting(pool.client, placement.performance_report))
         futures = submit(pool.client, tasks, monitor.folder, pool.capacity)
@@ -92,23 +92,3 @@ def _reporting(client: Client, path: Path) -> Iterator[None]:
         yield
         report.__exit__(None, None, None)  # not after Ctrl-C, which should not wait for it
     log.info("Dask's performance report: %s", path)
-
-
-@contextmanager
-def _exit_on_signals() -> Iterator[None]:
-    """Make SIGTERM and SIGHUP unwind as Ctrl-C does, unless they are handled or, as by nohup, ignored."""
-    numbers = (signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
-    ours = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
-
-    def leave(number: int, frame: object) -> None:
-        for other in ours:  # a closing terminal sends two, and the second must not cut the cleaning short
-            signal.signal(other, signal.SIG_IGN)
-        sys.exit(128 + number)
-
-    for number in ours:
-        signal.signal(number, leave)
-    try:
-        yield
-    finally:
-        for number in ours:
-            signal.signal(number, signal.SIG_DFL)

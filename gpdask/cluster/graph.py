@@ -19,8 +19,10 @@ def submit(client: Client, tasks: Sequence[Task], folder: Path, capacity: int | 
     `capacity` is the ``memory`` resource of each worker, or None if they declare none.
     """
     run = uuid.uuid4().hex[:6]  # a scheduler that outlives a run must not answer with that run's results
-    keys = {task.token: (_unsplit(task.group), task.name, f"{run}-{i}") for i, task in enumerate(tasks)}
-    setup = ("setup", run)
+    keys: dict[str, tuple] = {
+        task.token: (_unsplit(task.group), task.name, f"{run}-{i}") for i, task in enumerate(tasks)
+    }
+    setup: tuple = ("setup", run)
     pickled = cloudpickle.dumps({task.token: task.run for task in tasks})
     # Tasks refer to each other by key and share one flat graph. Passing Delayed objects would copy the
     # graph of everything upstream into each of them.

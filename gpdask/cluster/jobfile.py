@@ -113,10 +113,13 @@ def _given(section: dict) -> dict:
 def _explain(problem: Any) -> str:
     name = ": ".join(map(str, problem["loc"]))
     if problem["type"] == "extra_forbidden":
-        near = difflib.get_close_matches(name, [str(f.alias) for f in JobFile.model_fields.values()], n=1)
+        known = [str(field.alias) for field in JobFile.model_fields.values()]
+        near = ["queue"] if name == "partition" else difflib.get_close_matches(name, known, n=1)
         return f"'{name}' is not a setting that gpdask takes" + (f" (try '{near[0]}')" if near else "")
     if problem["type"] == "missing":
         return f"'{name}' of each job is missing"
+    if problem["type"] == "string_type" and name in ("memory", "job-mem"):
+        return f"'{name}' needs a unit, as in 16GB"
     if problem["type"] == "string_type":
         return f"put the value of '{name}' in quotes"
     return f"'{name}' is {problem['input']!r}: {problem['msg']}"
@@ -152,6 +155,9 @@ def job_options(job: JobFile, name: str, keys: Keys) -> dict[str, Any]:
         *("--memory-limit", "0", "--resources", f"memory={job.capacity}"),
         *("--tls-ca-file", keys.certificate, "--tls-cert", keys.certificate, "--tls-key", keys.key),
     ]
+    host = job.scheduler_options.host or ""
+    if host == "localhost" or host.startswith("127."):
+        arguments += ["--host", host]  # or a worker would listen on the machine's outward address
     python = job.python or sys.executable
     ours = {
         "job_name": name,
@@ -159,11 +165,7 @@ def job_options(job: JobFile, name: str, keys: Keys) -> dict[str, Any]:
         if Path(python).exists()
         else python,  # or a command, as for a container
         "local_directory": '"$TMPDIR"',
-        "job_script_prologue": [
-            f"cd {shlex.quote(str(Path.cwd()))}",
-            *job.job_script_prologue,
-            *_scratch(job),
-        ],
+        "job_script_prologue": [*job.job_script_prologue, *_scratch(job)],
         # Where an option is repeated the last one counts, so these override what dask-jobqueue puts first.
         "worker_extra_args": [*job.worker_extra_args, shlex.join(map(str, arguments)), _WORKER_NAME],
     }

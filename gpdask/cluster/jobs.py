@@ -25,14 +25,9 @@ class Jobs:
 
     @property
     def sbatch(self) -> list[str]:
-        # Options here outrank the script's. As the working folder, the logs' path needs no escaping.
-        return [
-            "sbatch",
-            f"--job-name={self.name}",
-            f"--chdir={self.logs}",
-            "--output=%j.log",
-            "--error=%j.log",
-        ]
+        """The command. Its options outrank the script's, and no shell reads them."""
+        pattern = str(self.logs).replace("%", "%%") + "/%j.log"
+        return ["sbatch", f"--job-name={self.name}", f"--output={pattern}", f"--error={pattern}"]
 
     def try_out(self, script: str) -> None:
         """Raise `SlurmError` if sbatch would refuse `script`."""

@@ -32,6 +32,12 @@ class Scheduler(distributed.Scheduler):
         """
         return True
 
+    async def check_worker_ttl(self) -> None:
+        """Never drop a worker for mere silence, as during a long call that holds the GIL.
+
+        A dead worker shows by its broken connection.
+        """
+
     async def add_worker(self, comm: Any, **details: Any) -> None:
         self.names_seen.add(str(details["name"]))
         await super().add_worker(comm, **details)

@@ -12,6 +12,7 @@ from distributed.comm.inproc import global_manager
 
 from gpdask.cluster.machine import local_cores, local_memory
 from gpdask.cluster.nodes import Scheduler, Worker
+from gpdask.cluster.stopping import abandon
 from gpdask.cluster.tasks import Placement, Task
 from gpdask.errors import InputError
 
@@ -68,7 +69,13 @@ def local_pool(placement: Placement) -> Iterator[Pool]:
             )
         stack.enter_context(cluster)
         client = stack.enter_context(Client(cluster, set_as_default=False))
-        yield Pool(client, cluster.scheduler, capacity)
+        busy = cluster.workers["local"].active_threads
+        try:
+            yield Pool(client, cluster.scheduler, capacity)
+        except BaseException as cause:
+            stack.close()  # first, so that no thread takes up another task
+            abandon(busy, cause)
+            raise
 
 
 def callers_client() -> Client | None:

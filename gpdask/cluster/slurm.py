@@ -59,6 +59,8 @@ def _places(job: JobFile, folder: Path) -> tuple[Jobs, Keys]:
     """The name comes from the folder, so that a restarted driver finds what a killed one left."""
     name = f"gpdask-{digest(str(folder))[:8]}"
     logs = _expanded(job.log_directory) if job.log_directory else folder / "cluster" / "logs"
+    if "\\" in str(logs):
+        raise InputError(f"Slurm cannot write logs under {logs}, for its backslash. Set 'log-directory'.")
     shared = job.shared_temp_directory
     return Jobs(name, logs), Keys(
         _expanded(shared) / f"{name}-keys" if shared else folder / "cluster" / "keys"
@@ -102,7 +104,7 @@ def _start_cluster(path: Path, job: JobFile, jobs: Jobs, keys: Keys, security: S
     try:
         with dask.config.set(_SETTINGS):
             return SLURMCluster(
-                job_cls=WorkerJob,
+                job_cls=WorkerJob,  # type: ignore[arg-type]
                 scheduler_cls=Scheduler,
                 scheduler_options={"port": 0, **options},
                 security=security,
