@@ -47,10 +47,10 @@ def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
             np.save(file, array, allow_pickle=False)
 
 
-def load_arrays(path: Path) -> Arrays:
-    """Read what `save_arrays` wrote."""
+def load_arrays(path: Path, first: int | None = None) -> Arrays:
+    """Read what `save_arrays` wrote: all of it, or the `first` few arrays."""
     with path.open("rb") as file:
-        return {str(name): np.load(file) for name in np.load(file)}
+        return {str(name): np.load(file) for name in np.load(file)[:first]}
 
 
 def write_table(table: "pd.DataFrame", path: Path) -> None:

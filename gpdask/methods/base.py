@@ -16,6 +16,7 @@ Model = Arrays
 """A fitted model is named arrays, so it is saved with no pickle. A name's prefix says where it is reported:
 
 ``mean``       what an animal of genetic value zero is predicted to be
+``fixed``      the coefficients of the fixed effects
 ``snp_*``      one value per SNP: ``snp_effect``, ``snp_se``, ``snp_pip``, ``snp_importance``
 ``set_*``      one value per SNP set
 ``stat_*``     one number: a variance, a diagnostic, a tuned setting
@@ -47,9 +48,14 @@ class Method(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
     name: ClassVar[str]
+    additive: ClassVar[bool] = True  # breeding values are sums of ``snp_effect``, where the model has it
 
     def check(self, training: Training) -> None:
         """Raise `InputError` if this study cannot run the method. Called before any cluster starts."""
+
+    def inputs(self, training: Training) -> tuple[object, ...]:
+        """What determines a fit beside the settings and the training set, such as a file's digest."""
+        return ()
 
     def needs(self, training: Training) -> Mapping[str, Step]:
         """The steps that must finish first; `fit` finds them in ``context.upstream``."""
