@@ -4,6 +4,7 @@ from typing import Any
 
 import distributed
 from distributed.diagnostics.task_stream import TaskStreamPlugin
+from distributed.scheduler import TaskState, WorkerState
 from tornado.httputil import HTTPServerRequest
 
 
@@ -21,16 +22,26 @@ class Scheduler(distributed.Scheduler):
         # The tasks count the deaths of their workers themselves: see attempts.py.
         super().__init__(**options, allowed_failures=10**9)
         self.names_seen: set[str] = set()
+        self._newly_ready: TaskState | None = None
         self.add_plugin(TaskStreamPlugin(self))  # so that a late visitor sees the whole run
         self.http_application.add_application(_FirstVisit(self))
 
-    def is_rootish(self, ts: Any) -> bool:
-        """Queue every task here until a thread is free.
+    def is_rootish(self, ts: TaskState) -> bool:
+        """Queue every task here until a worker has room for it.
 
         Dask would deal out all tasks with resources at once, to whichever workers had connected by then.
-        It does so because workers may differ, but these are alike, and each still keeps to its resources.
         """
+        self._newly_ready = ts  # Dask asks for a worker next, without saying for which task
         return True
+
+    def decide_worker_rootish_queuing_enabled(self) -> WorkerState | None:
+        """The least busy worker with a free thread and enough memory. Dask's queue minds only threads."""
+        task, self._newly_ready = self._newly_ready or self.queued.peek(), None
+        memory = (task.resource_restrictions or {}).get("memory", 0)
+        roomy = [
+            w for w in self.idle_task_count if w.used_resources["memory"] + memory <= w.resources["memory"]
+        ]
+        return min(roomy, key=lambda worker: len(worker.processing), default=None)
 
     async def check_worker_ttl(self) -> None:
         """Never drop a worker for mere silence, as during a long call that holds the GIL.

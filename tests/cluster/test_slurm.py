@@ -17,6 +17,7 @@ from tests.cluster.toys import (
     die,
     environment,
     hold,
+    meet,
     queue,
     result,
     toy,
@@ -79,6 +80,15 @@ def test_the_cluster_fits_the_tasks_left_and_bears_a_silent_controller(tmp_path,
                 (tmp_path / f"{name}.gate").touch()
         assert run.result() == {}
     assert result(tmp_path, "c")["job"] == last
+
+
+def test_large_tasks_spread_over_jobs_though_one_has_the_cores_for_all(tmp_path):
+    tasks = [
+        toy(tmp_path, a, meet, tmp_path / f"{a}.here", tmp_path / f"{b}.here", memory=10**9)
+        for a, b in ("ab", "ba")
+    ]
+    assert run_tasks(tasks, Placement(cluster=cluster_file(tmp_path, cores=4)), tmp_path) == {}
+    assert result(tmp_path, "a")["job"] != result(tmp_path, "b")["job"]
 
 
 def test_a_task_that_kills_workers_fails_alone_unless_it_makes_progress(tmp_path):

@@ -56,6 +56,11 @@ def hold(gate):
     until(gate.exists)
 
 
+def meet(mine, other):
+    mine.touch()
+    hold(other)
+
+
 def until(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
