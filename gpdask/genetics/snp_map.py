@@ -43,7 +43,10 @@ class SnpMap:
         regions = annotation.regions
         ours = {annotation.key(label): contig for contig, label in enumerate(self.labels)}
         spelling, spellings = pd.factorize(regions["chromosome"])
-        contig = np.array([ours.get(annotation.key(label), -1) for label in spellings], np.int64)[spelling]
+        theirs = [annotation.key(label) for label in spellings]
+        if "29" in theirs and "30" not in theirs and "30" in ours:  # cattle maps often number X
+            ours.setdefault("X", ours["30"])
+        contig = np.array([ours.get(key, -1) for key in theirs], np.int64)[spelling]
         keys = _key(self.contig, self.position)
         start, end = (_key(contig, regions[name].to_numpy(np.int64)) for name in ("start", "end"))
         return np.searchsorted(keys, start), np.searchsorted(keys, end, side="right")

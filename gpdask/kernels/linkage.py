@@ -24,7 +24,7 @@ def unit_rows(codes: np.ndarray, missing: int) -> np.ndarray:
             total += code
             squares += np.uint16(code * code)
         spread = called * squares - total * total
-        mean = np.float32(total / max(called, 1))
+        mean = np.float32(total / called if called else 0.0)
         scale = np.float32((called / spread) ** 0.5 if spread else 0.0)
         for i in range(len(source)):
             target[i] = (np.float32(source[i]) - mean) * scale if source[i] != absent else np.float32(0)

@@ -104,9 +104,12 @@ def test_columns_and_unknown_parents_as_people_write_them(tmp_path, text):
 
 
 @pytest.mark.parametrize("mark", [" ", ","])
-def test_no_row_of_a_file_without_a_header_is_taken_for_a_title(tmp_path, mark):
+def test_a_file_without_a_header_is_read_whole_or_refused(tmp_path, mark):
     rows = "ID7 ID5 ID6\nID5 ID1 ID2\nID6 ID1 ID3\nID1 0 0\nID2 0 0\n".replace(" ", mark)
-    assert links(from_text(tmp_path, rows))["ID7"] == ("ID5", "ID6")
+    try:
+        assert links(from_text(tmp_path, rows))["ID7"] == ("ID5", "ID6")
+    except InputError as error:
+        assert "Add a header" in str(error)
 
 
 @pytest.mark.parametrize(

@@ -115,6 +115,15 @@ def test_gene_sets_match_a_search_of_every_gene(tmp_path_factory, places, genes)
     assert sorted(found.values()) == sorted(map(" ".join, expected.values()))
 
 
+def test_chromosome_30_is_x_only_after_29_autosomes(tmp_path):
+    variants = variants_at([("30", 150)])
+    assert "DGAT1@X:100-200" in sets_of(
+        "gene", variants, written(tmp_path / "a.gtf", GTF.format("29") + GTF.format("X"))
+    )
+    with pytest.raises(InputError, match="No SNP falls"):
+        sets_of("gene", variants, written(tmp_path / "b.gtf", GTF.format("18") + GTF.format("X")))
+
+
 def test_genes_that_share_a_name_stay_apart(tmp_path):
     genes = written(tmp_path / "a.gtf", GTF.format("14").replace('"G2";', '"G2"; gene_name "DGAT1";'))
     assert read_genes(genes).regions["name"].tolist() == ["DGAT1@14:100-200", "DGAT1@14:200-300", "EMPTY"]
