@@ -52,7 +52,7 @@ def cell_text(value: object) -> str:
     """A value from a spreadsheet or a DataFrame, as it would stand in a text file."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         # From 16 digits on, a float may have lost some: the exponent lets IDs be refused.
-        return str(int(value)) if abs(value) < 1e15 else f"{value:.17e}"
+        return str(int(value)) if abs(float(value)) < 1e15 else f"{value:.17e}"
     if isinstance(value, datetime.datetime) and value is not pd.NaT:
         return value.date().isoformat()
     return "" if value is None else str(value).strip()

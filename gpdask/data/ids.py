@@ -33,8 +33,8 @@ def check_ids(ids: np.ndarray, place: Callable[[int], str], unique: bool = True)
     if unique and len(set(listed)) < len(listed):
         row = int(pd.Index(ids).duplicated().argmax())
         raise InputError(
-            f"{place(row)}: the ID {listed[row]!r} is repeated (first at {place(listed.index(listed[row]))}). "
-            "Remove or rename one of them."
+            f"{place(row)}: the ID {listed[row]!r} is repeated "
+            f"(first at {place(listed.index(listed[row]))}). Remove or rename one of them."
         )
 
 

@@ -106,6 +106,8 @@ def _split(path: Path, lines: Iterator[tuple[int, str]], separator: str) -> Iter
             yield number, cells
         elif separator == " ":
             yield number, line.split()
+        elif line.isascii() and " " not in line and (separator == "\t" or "\t" not in line):
+            yield number, line.rstrip("\n").split(separator)  # nothing to strip: twice as fast
         else:
             yield number, list(map(str.strip, line.split(separator)))
 
@@ -151,11 +153,11 @@ def _first_row(head: list[list[str]], expected: set[str], separator: str) -> int
     fewest = max(width - 1, min(width, 2))  # the column of IDs may have no name
     most = width if separator == " " else max(filled)
     wide = [i for i, count in enumerate(filled) if fewest <= count <= most]
-    named = {i: len(expected.intersection(map(name_key, head[i]))) for i in wide}
+    named = {i: len(expected.intersection(map(name_key, set(head[i])))) for i in wide}
     if any(named.values()):
         return max(wide, key=lambda i: (named[i], filled[i]))
     wide = [i for i in wide if not re.match(r"#( |$)", head[i][0])] or wide
-    first_data = next((i for i in wide if any(map(is_value, filter(None, head[i])))), 0)
+    first_data = next((i for i in wide if any(map(is_value, set(head[i]) - {""}))), 0)
     return max((i for i in wide if i < first_data), key=lambda i: (filled[i], i), default=wide[0])
 
 

@@ -134,8 +134,13 @@ def finish(
         for _, values in named.values()
         for start in range(0, len(values), _ROWS_PER_CHUNK)
     )
-    sizes = {"n_variants": shape[0], "n_samples": shape[1], "chunks": chunk_shape(*shape), "unit": unit}
-    marks = {"gpdask_store": FORMAT_VERSION, "source": f"gpdask {__version__}"}
+    sizes: dict[str, Any] = {
+        "n_variants": shape[0],
+        "n_samples": shape[1],
+        "chunks": chunk_shape(*shape),
+        "unit": unit,
+    }
+    marks: dict[str, Any] = {"gpdask_store": FORMAT_VERSION, "source": f"gpdask {__version__}"}
     group.attrs.update({**(attrs or {}), **sizes, **marks, "digest": digest(unit, *parts)})
     zarr.consolidate_metadata(draft, zarr_format=2)
 
