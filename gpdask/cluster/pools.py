@@ -44,7 +44,7 @@ class Pool:
 
 @contextmanager
 def quiet_dask() -> Iterator[None]:
-    """Silence a scheduler and workers in this process: the driver reports what matters, once."""
+    """Silence Dask's own log in this process: the driver reports what matters, once."""
     with ExitStack() as stack:
         for name in ("distributed", "distributed.client", "bokeh", "tornado.access"):
             logger = logging.getLogger(name)
@@ -100,5 +100,5 @@ def joined_pool(address: str | None) -> Iterator[Pool]:
             f"Cannot join the Dask scheduler at {address!r}: {error}. "
             "Check that it is running, and that Dask's configuration names its TLS keys if it has any."
         ) from None
-    with client:
+    with quiet_dask(), client:
         yield Pool(client)

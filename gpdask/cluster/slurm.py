@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -102,7 +103,8 @@ def _start_cluster(path: Path, job: JobFile, jobs: Jobs, keys: Keys, security: S
     options = job.scheduler_options.model_dump(exclude_none=True)
     options["dashboard_port"] = int(options.pop("dashboard_address").lstrip(":"))
     try:
-        with dask.config.set(_SETTINGS):
+        with dask.config.set(_SETTINGS), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Port .* is already in use")  # the link names the one taken
             return SLURMCluster(
                 job_cls=WorkerJob,  # type: ignore[arg-type]
                 scheduler_cls=Scheduler,
@@ -110,5 +112,8 @@ def _start_cluster(path: Path, job: JobFile, jobs: Jobs, keys: Keys, security: S
                 security=security,
                 **job_options(job, jobs.name, keys),
             )
-    except RuntimeError as error:
-        raise InputError(f"{path}: {error}. Check 'interface' and 'scheduler-options'.") from None
+    except (RuntimeError, ValueError) as error:
+        raise InputError(
+            f"{path}: the scheduler cannot listen ({error}). "
+            "Check 'interface' and 'scheduler-options', and that its port is free."
+        ) from None
