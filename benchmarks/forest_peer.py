@@ -16,6 +16,7 @@ FOREST = {
     "nthread": 1,
     "learning_rate": 1,
     "reg_lambda": 0,
+    "grow_policy": "lossguide",  # the same trees as depthwise, which outgrows its cache and is slower
     "max_depth": 0,  # no limit
     "subsample": 0.632,  # the distinct animals of a bootstrap sample
     "colsample_bynode": 1 / 3,

@@ -166,7 +166,7 @@ def _partition(members: np.ndarray, answers: np.ndarray, question: int, spare: n
     block, bit, word = question // LINE_BITS, question % LINE_BITS // WORDS, question % WORDS
     n_no = n_yes = 0
     for animal in members:
-        yes = np.int64(answers[block, animal, word]) >> bit & 1
+        yes = 1 if answers[block, animal, word] >> bit & 1 else 0
         members[n_no] = spare[n_yes] = animal
         n_no, n_yes = n_no + 1 - yes, n_yes + yes
     for i in range(n_yes):
@@ -201,10 +201,10 @@ def sum_trees(
 ) -> np.ndarray:
     """Each animal's leaf value, summed over trees: (tiles × LINE_BITS,).
 
-    `answers` is (tiles, questions, WORDS), each line the packed answers of 1,024 animals to one question.
+    `answers` is (questions, tiles, WORDS), each line the packed answers of 1,024 animals to one question.
     Tree t is nodes ``bounds[t]:bounds[t + 1]`` of the other arrays, and its children count from its root.
     """
-    totals = np.zeros((len(answers), WORD_BITS, WORDS))
+    totals = np.zeros((answers.shape[1], WORD_BITS, WORDS))
     reach, digits = empty_lines(np.diff(bounds).max()), empty_lines(DIGITS)
     _sum_trees(answers, bounds, question, child, value, reach, digits, totals.reshape(-1, LINE_BITS))
     return totals.transpose(0, 2, 1).ravel()  # packed bits fill one word before the next
@@ -223,7 +223,7 @@ def _sum_trees(
 ) -> None:
     """A line marks the animals that reach a node, and each leaf writes its number into their digits."""
     words = digits.reshape(2, LINE_BITS)
-    for tile in range(len(answers)):
+    for tile in range(len(totals)):
         for tree in range(len(bounds) - 1):
             root, n_nodes = bounds[tree], bounds[tree + 1] - bounds[tree]
             length = bit_length(n_nodes)
@@ -236,7 +236,7 @@ def _sum_trees(
                     for digit in range(length):
                         store(digits, digit, load(digits, digit) | (here if node >> digit & 1 else no_bits()))
                 else:
-                    yes = load(answers, tile * answers.shape[1] + question[root + node])
+                    yes = load(answers, question[root + node] * len(totals) + tile)
                     store(reach, child[root + node], here & ~yes)
                     store(reach, child[root + node] + 1, here & yes)
             _transpose_squares(digits)

@@ -4,18 +4,20 @@ In memory a line is a row of 64 uint16 words in a C-ordered array; its bit ``64Â
 In a kernel it is a value with the operators ``&``, ``|``, ``^`` and ``~``. Nothing here checks bounds.
 """
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
+from gpdask.kernels.columns import aligned_zeros
 from gpdask.kernels.jit import cpu_has
+
+intrinsic: Any = extending.intrinsic  # its own annotation keeps the typing context, which callers leave out
 
 WORDS = 64
 WORD_BITS = 16
@@ -130,7 +132,4 @@ overload(operator.invert)(lambda a: (lambda a: _invert(a)) if a == _line else No
 
 def empty_lines(*shape: int) -> np.ndarray:
     """(*shape, WORDS) zeros, aligned so that a line takes two cache lines and not three."""
-    size = math.prod(shape) * WORDS
-    room = np.zeros(size + WORDS, np.uint16)
-    skip = -room.ctypes.data // room.itemsize % WORDS
-    return room[skip : skip + size].reshape(*shape, WORDS)
+    return aligned_zeros((*shape, WORDS), np.uint16)

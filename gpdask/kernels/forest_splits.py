@@ -7,7 +7,7 @@ of a few instructions adds two animals to 1,024 sums. An animal's line is added 
 has a one. Which lines those are is planned once for a node, and the plan is run on each block.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from gpdask.kernels.forest_lines import (
     LINE_BITS,
     WORD_BITS,
     WORDS,
-    Line,
     empty_lines,
     load,
     no_bits,
@@ -97,7 +96,7 @@ def _plan(work: Workspace, size: int, lengths: tuple[int, int, int], blank: int)
 
 
 @kernel
-def _full_add(total: Line, a: Line, b: Line) -> tuple[Line, Line]:
+def _full_add(total: Any, a: Any, b: Any) -> tuple[Any, Any]:
     """The sum bits and the carry bits of three lines."""
     either = a ^ b
     return total ^ either, (a & b) | (total & either)

@@ -157,7 +157,7 @@ def summed(trees, answers):
     lines = np.packbits(padded, axis=1, bitorder="little").view(np.uint16).reshape(len(answers), -1, 64)
     bounds = np.cumsum([0] + [len(tree.value) for tree in trees])
     question, child, _, value, _ = (np.concatenate(parts) for parts in zip(*trees, strict=True))
-    return forest.sum_trees(lines.swapaxes(0, 1).copy(), bounds, question, child, value)[: answers.shape[1]]
+    return forest.sum_trees(lines, bounds, question, child, value)[: answers.shape[1]]
 
 
 def test_summing_trees_equals_descending_each():
