@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import unicodedata
 from collections.abc import Callable
 
 import numpy as np
@@ -11,13 +12,17 @@ from gpdask.errors import InputError
 
 Place = Callable[[str], str]  # says where a value first stands
 
-_GAPS = ("", ".", "-", "--", "–", "—", "?", "*", "NA", "N/A", "N.A.", "#N/A", "#NA", "<NA>", "NaN", "NaT")
+# Not "none", which may be a treatment, nor "Nan", which may be a cow.
 MISSING_TEXT = frozenset(
-    spelling
-    for word in (*_GAPS, "null", "none", "missing", r"\N")
-    for spelling in (word, word.lower(), word.upper(), word.title())
+    ["", ".", "-", "--", "–", "—", "?", "*", "None", "NaT", "<NA>", "#N/A", "#NA", r"\N"]
+    + [
+        case
+        for word in ("NA", "N/A", "N.A.", "NaN", "Null", "Missing")
+        for case in (word, word.lower(), word.upper())
+    ]
 )
-_GROUPING = r" \u00a0\u202f'’"
+_INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\u200b\ufeff")
+_GROUPING = " '’"
 _NUMBER = {
     mark: re.compile(
         rf"[+\-−]?(?=[{mark}]?\d)(?:[1-9]\d{{0,2}}(?:[{other}{_GROUPING}]\d{{3}})+|\d*)(?:[{mark}]\d*)?"
@@ -38,6 +43,11 @@ _CLEAR_DATES = {
 _DAY_MONTH_ORDERS = ("%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y")
 
 
+def plain_text(text: str) -> str:
+    """Text that looks the same, spelled the same: accents composed, and no invisible characters."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_INVISIBLE)
+
+
 def name_key(name: str) -> str:
     """A column name without case, spacing or PLINK's leading ``#``."""
     return re.sub(r"[\s_]+", "", name.casefold()).lstrip("#")
@@ -55,7 +65,7 @@ def cell_text(value: object) -> str:
         return str(int(value)) if abs(float(value)) < 1e15 else f"{value:.17e}"
     if isinstance(value, datetime.datetime) and value is not pd.NaT:
         return value.date().isoformat()
-    return "" if value is None else str(value).strip()
+    return "" if value is None else plain_text(str(value)).strip()
 
 
 def parse_numbers(texts: list[str], place: Place, decimal_mark: Callable[[], str | None]) -> np.ndarray:
@@ -63,7 +73,7 @@ def parse_numbers(texts: list[str], place: Place, decimal_mark: Callable[[], str
     readings = {}
     for mark, pattern in _NUMBER.items():
         if all(map(pattern.fullmatch, texts)):
-            plain = str.maketrans(dict.fromkeys(".," + " \u00a0\u202f'’") | {mark: ".", "−": "-"})
+            plain = str.maketrans(dict.fromkeys(".," + _GROUPING) | {mark: ".", "−": "-"})
             readings[mark] = np.array([float(text.translate(plain)) for text in texts])
     if not readings:
         word = next((text for text in texts if not is_value(text)), None)

@@ -105,14 +105,13 @@ def _write(
     ]
     _run("write-genotypes", tasks, workers)
     format, skipped = _notes(sources)
-    # The chunks leave the work folder first, so that a resumed import never meets half-written metadata.
+    tally = writing.add_tallies(map(load_arrays, runs))
+    writing.finish(draft, samples, variants, genotypes.unit, tally, skipped, {**attrs, "format": format})
     with atomic(out) as whole:
         draft.rename(whole)
-        tally = writing.add_tallies(map(load_arrays, runs))
-        writing.finish(whole, samples, variants, genotypes.unit, tally, skipped, {**attrs, "format": format})
     log.info(f"Imported {len(samples):,} animals and {len(variants):,} variants from {format}.")
-    if len(skipped):
-        log.warning(f"Left out {len(skipped):,} sites with more than two alleles: {some(skipped['id'], 3)}.")
+    for reason, ids in skipped.groupby("reason")["id"]:
+        log.warning(f"Left out {len(ids):,} variants with {reason}: {some(ids, 3)}.")
     return Store(out)
 
 
@@ -130,6 +129,4 @@ def _notes(sources: _Sources) -> tuple[str, pd.DataFrame]:
             skipped += source.notes["skipped"]
         else:
             names.append("PLINK bed" if isinstance(source, Bed) else "a store")
-    return " and ".join(dict.fromkeys(names)), pd.DataFrame(
-        {"id": skipped, "reason": "more than two alleles"}
-    )
+    return " and ".join(dict.fromkeys(names)), pd.DataFrame(skipped, columns=["id", "reason"])

@@ -8,11 +8,11 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
-from gpdask.data.cells import cell_text, is_value, name_key
+from gpdask.data.cells import cell_text, is_value, name_key, plain_text
 from gpdask.errors import InputError
 
 Row = tuple[int, list[str]]  # a line number and its cells
@@ -36,18 +36,23 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     opener: Any = gzip.open if path.suffix == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:
-            yield from ((number, line) for number, line in enumerate(file, 1) if not line.isspace())
+            for number, line in enumerate(file, 1):
+                if not line.isspace():
+                    yield number, plain_text(line)
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel: CSV UTF-8).") from None
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 
 
-def read_layout(path: Path, expect: Sequence[str] = (), header: bool | None = True) -> Layout:
+def read_layout(
+    path: Path, expect: Sequence[str] = (), header: bool | None = True, ragged: bool = True
+) -> Layout:
     """Open a text or Excel table.
 
     `expect` holds column names that help to find the header. With `header` None, the table may have
-    none. A column with no name is called by its number, from 1.
+    none. A column with no name is called by its number, from 1. With `ragged`, rows may leave off their
+    last cells.
     """
     expected = {name_key(name) for name in (*expect, *ID_NAMES)}
     if path.suffix.lower() in (".xls", ".ods"):
@@ -55,7 +60,7 @@ def read_layout(path: Path, expect: Sequence[str] = (), header: bool | None = Tr
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         separator, rows = "", _sheet_rows(path, expected)
     else:
-        lines = (line for line in read_lines(path) if not line[1].startswith(("sep=", "##")))
+        lines = (line for line in read_lines(path) if not line[1].startswith(("sep=", "##", "```")))
         start = list(islice(lines, _HEAD))
         separator = _separator([line for _, line in start])
         rows = _split(path, chain(start, lines), separator)
@@ -71,19 +76,27 @@ def read_layout(path: Path, expect: Sequence[str] = (), header: bool | None = Tr
         names = _with_row_names(path, names, cells[1:], separator)
     names = names[: max(map(_extent, [names, *cells]))] if has_header else names
     columns = [name or str(number) for number, name in enumerate(names, 1)]
-    body = _rectangle(path, chain(head[has_header:], rows), names, separator)
+    # Between spaces, any cell may be the absent one. A spreadsheet's rows end at their last value.
+    padded = separator == "" or (ragged and separator != " ")
+    body = _rectangle(path, chain(head[has_header:], rows), names, padded)
     return Layout(columns, body, separator, has_header)
 
 
 def _separator(lines: list[str]) -> str:
     """The mark that most lines have outside quotes; else runs of spaces."""
     bare = [re.sub(r'"[^"]*"', "_", line) for line in lines if not line.startswith("# ")]
-    bare = bare[len(bare) // 3 :]  # titles come first
+    if (
+        len(words := {len(line.split()) for line in bare}) == 1
+        and words != {1}
+        and len({line.count("\t") for line in bare}) > 1
+    ):
+        return " "  # columns lined up with both tabs and spaces
+    has_tabs, bare = any("\t" in line for line in bare), bare[len(bare) // 3 :]  # titles come first
     for mark in "\t;|,":
         marked = [line for line in bare if mark in (line.strip() if mark == "\t" else line)]
         if 2 * len(marked) > len(bare) and not (mark == "," and all(map(_has_decimal_commas, marked))):
             return mark
-    return "\t" if bare and "\t" in bare[0] else " "
+    return "\t" if has_tabs and not any(" " in line.strip() for line in bare) else " "
 
 
 def _has_decimal_commas(line: str) -> bool:
@@ -150,15 +163,26 @@ def _first_row(head: list[list[str]], expected: set[str], separator: str) -> int
     """Where the table starts, below any titles and comments."""
     filled = [len(cells) - cells.count("") for cells in head]
     width = Counter(filled[::-1]).most_common(1)[0][0]
-    fewest = max(width - 1, min(width, 2))  # the column of IDs may have no name
     most = width if separator == " " else max(filled)
-    wide = [i for i, count in enumerate(filled) if fewest <= count <= most]
+    wide = [i for i, count in enumerate(filled) if width - 1 <= count <= most]  # the IDs may have no name
+    wide = [i for i in wide if not (_is_comment(head[i]) and (separator == " " or filled[i] == 1))] or wide
+    data = [i for i in wide if any(map(is_value, set(head[i]) - {""}))]
     named = {i: len(expected.intersection(map(name_key, set(head[i])))) for i in wide}
-    if any(named.values()):
-        return max(wide, key=lambda i: (named[i], filled[i]))
-    wide = [i for i in wide if not re.match(r"#( |$)", head[i][0])] or wide
-    first_data = next((i for i in wide if any(map(is_value, set(head[i]) - {""}))), 0)
-    return max((i for i in wide if i < first_data), key=lambda i: (filled[i], i), default=wide[0])
+    # Above a column of numbers, the header is the last row of text. Among rows of text, it is the first.
+    above = [i for i in wide if i < data[0]] if data and _has_numeric_column(head[data[0] :]) else []
+    candidates = [i for i in wide if named[i] and (i not in data or i == wide[0])] or above
+    if candidates:
+        return max(candidates, key=lambda i: (named[i], filled[i], i if i in above else -i))
+    return next((i for i in wide if filled[i] >= min(width, 2)), wide[0])
+
+
+def _has_numeric_column(rows: list[list[str]]) -> bool:
+    columns = zip_longest(*(cells for cells in rows if not _is_comment(cells)), fillvalue="")
+    return any(any(column) and all(map(is_value, column)) for column in columns)
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0] == "#" or cells[0].startswith("# ")
 
 
 def _is_header(head: list[list[str]], expected: set[str]) -> bool:
@@ -183,15 +207,14 @@ def _with_row_names(path: Path, names: list[str], rows: list[list[str]], separat
     return ["", *names]
 
 
-def _rectangle(path: Path, rows: Iterable[Row], names: list[str], separator: str) -> Iterator[Row]:
+def _rectangle(path: Path, rows: Iterable[Row], names: list[str], padded: bool) -> Iterator[Row]:
     """Rows of the header's width, without comments and repeats of the header."""
     width = len(names)
     for number, cells in rows:
+        if cells[0][:1] == "#" and (_is_comment(cells) or len(cells) == 1 < width):
+            continue
         if len(cells) != width:
-            if cells[0].startswith("#"):
-                continue
-            # Spreadsheets leave off empty cells at the end. Between spaces, any cell may be the absent one.
-            if _extent(cells) > width or (separator == " " and len(cells) < width):
+            if _extent(cells) > width or (len(cells) < width and not padded):
                 raise InputError(
                     f"{path}, line {number}: {_extent(cells)} cells, but the table has {width} columns. "
                     "Write NA for a missing value, and put quotes around a value that holds the separator."

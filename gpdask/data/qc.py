@@ -33,7 +33,7 @@ def select_variants(
         haploid = np.isin(keys, [_x_key(keys.tolist()), "Y", "MT", "Z", "W"])
         if haploid.any():
             log.info(f"The Hardy-Weinberg test leaves out the sex chromosomes and MT: {some(keys[haploid])}.")
-        failures[f"Hardy-Weinberg p below {hwe:g}"] = (hardy_weinberg(counts) < hwe) & ~haploid[contig]
+        failures[f"Hardy-Weinberg p below {hwe:g}"] = _fails_hardy_weinberg(counts, hwe) & ~haploid[contig]
     first = np.select(list(failures.values()), range(len(failures)), -1)
     kept, dropped = np.flatnonzero(first < 0), np.flatnonzero(first >= 0)
     if not kept.size:
@@ -50,6 +50,18 @@ def hardy_weinberg(counts: np.ndarray) -> np.ndarray:
     p_values = np.empty(len(counts))
     exact_test(np.ascontiguousarray(counts, np.int32), p_values)
     return p_values
+
+
+def _fails_hardy_weinberg(counts: np.ndarray, threshold: float) -> np.ndarray:
+    """A p-value is at least the probability of the counts themselves, which clears most SNPs at once."""
+    zero, one, two = counts.T
+    animals = zero + one + two
+    log_factorial = np.log(np.arange(2 * animals.max() + 1).clip(1)).cumsum()
+    above = sum(log_factorial[n] for n in (animals, 2 * zero + one, 2 * two + one)) + one * np.log(2)
+    below = sum(log_factorial[n] for n in (zero, one, two, 2 * animals))
+    fails = above - below < np.log(2 * threshold)  # twice, to be clear of rounding
+    fails[fails] = hardy_weinberg(counts[fails]) < threshold
+    return fails
 
 
 def _x_key(keys: list[str]) -> str:

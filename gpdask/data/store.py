@@ -176,7 +176,7 @@ def write_store(
     """Write a store from consecutive blocks of codes (variants, samples) of any height."""
     from gpdask.data import writing  # compiled code, which reading a store does not need
 
-    ids = np.array(list(samples), dtype=object)
+    ids = np.array([str(sample) for sample in samples], dtype=object)
     writing.check_replaceable(Path(path))
     with atomic(Path(path)) as draft:
         shape = writing.chunk_shape(len(variants), len(ids))

@@ -1,6 +1,7 @@
 """Tables of phenotypes, pedigrees and maps. Cells stay text until a caller says what a column holds."""
 
 import difflib
+import unicodedata
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,8 @@ from gpdask.data.ids import check_ids
 from gpdask.data.layout import ID_NAMES, read_layout
 from gpdask.errors import InputError, log, some
 
+_ROWS_COMPARED = 50_000
+_SUMMARIES = ("total", "totals", "sum", "mean", "average")
 _MISSING_CODES = (-9, -99, -999, -9999)
 
 
@@ -61,19 +64,19 @@ class Table:
 
     def ids(self, column: str, unique: bool = True) -> np.ndarray:
         """IDs as text, with their leading zeros. None may be missing."""
-        ids = self.text(column)
+        ids = self._text(column)
         check_ids(ids, self.place, unique)
         return ids
 
     def text(self, column: str) -> np.ndarray:
         """An object array of the cells, with None for the missing ones."""
-        cells = self._column(column).copy()
-        cells[np.fromiter(map(MISSING_TEXT.__contains__, cells), bool, len(cells))] = None
+        cells = self._text(column)
+        self._warn_of_near_spellings(column, set(cells[:_ROWS_COMPARED]) - {None})
         return cells
 
     def numbers(self, column: str, missing: Sequence[str] = ()) -> np.ndarray:
         """float64, with NaN for the usual spellings of missing and for those in `missing`."""
-        text = self.text(column)
+        text = self._text(column)
         text[np.isin(text, list(missing))] = None
         index, distinct = pd.factorize(text)
         values = parse_numbers(distinct.tolist(), partial(self._place_of, column), self._decimal_mark)
@@ -87,12 +90,17 @@ class Table:
 
     def dates(self, column: str) -> np.ndarray:
         """datetime64[D], with NaT for missing. A bare year is its 1 January."""
-        index, distinct = pd.factorize(self.text(column))
+        index, distinct = pd.factorize(self._text(column))
         dates = parse_dates(distinct.tolist(), partial(self._place_of, column))
         return np.append(dates, np.datetime64("NaT", "D"))[index]
 
     def _column(self, column: str) -> np.ndarray:
         return self._cells[:, self.columns.index(self.column(column))]
+
+    def _text(self, column: str) -> np.ndarray:
+        cells = self._column(column).copy()
+        cells[np.fromiter(map(MISSING_TEXT.__contains__, cells), bool, len(cells))] = None
+        return cells
 
     def _place_of(self, column: str, text: str) -> str:
         return f"{self.place(int(np.argmax(self._column(column) == text)))}, column {self.column(column)!r}"
@@ -105,6 +113,17 @@ class Table:
         if not any("," in cell for cell in self._cells[:1000].ravel()):
             return "."
         return "," if self._separator == ";" and not marks else None
+
+    def _warn_of_near_spellings(self, column: str, texts: set[str]) -> None:
+        seen: dict[str, str] = {}
+        for text in sorted(texts):
+            first = seen.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), text)
+            if first != text:
+                log.warning(
+                    f"{self._place_of(column, text)}: {text!r} and {first!r} are taken to be different. "
+                    "If they are the same, spell them alike."
+                )
+                return
 
     def _warn_of_missing_codes(self, column: str, numbers: np.ndarray) -> None:
         """A deviation can truly be -9, but not far more often than the values around it."""
@@ -142,6 +161,9 @@ def read_table(
     for number, row in layout.rows:
         lines.append(number)
         cells += row
+    if len(lines) > 1 and (label := next(filter(None, row))).casefold().rstrip(":") in _SUMMARIES:
+        log.warning(f"{source}, line {lines.pop()}: {label!r} sums up the table, and is left out.")
+        del cells[-len(row) :]
     if not lines:
         raise InputError(f"{source} has a header and no rows.")
     grid = np.array(cells, dtype=object).reshape(len(lines), -1)

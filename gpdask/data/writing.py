@@ -11,7 +11,7 @@ from numcodecs import Blosc
 
 from gpdask.data.store import FORMAT_VERSION, MISSING, is_store
 from gpdask.errors import InputError
-from gpdask.files import Arrays, digest
+from gpdask.files import Arrays, digest, remove
 from gpdask.kernels.counts import count_samples, count_variants
 from gpdask.version import __version__
 
@@ -107,7 +107,8 @@ def finish(
     shape = len(variants), len(samples)
     if (len(tally["means"]), len(tally["hashes"])) != shape:
         raise ValueError(f"The genotypes do not have the shape of the variants and samples, {shape}.")
-    group = zarr.open_group(draft, mode="a", zarr_format=2)
+    remove(draft / "call_dosage" / ".zarray")  # of an attempt that was interrupted
+    group = zarr.open_group(draft, mode="a", zarr_format=2, use_consolidated=False)
     _declare_dosages(group, shape, unit)
     contig, contigs = pd.factorize(variants["chromosome"])
     named = {
@@ -129,11 +130,7 @@ def finish(
         derived[f"skipped_{name}"] = (["skipped"], values)
     for name, (dimensions, values) in (named | derived).items():
         _write_variable(group, name, dimensions, values)
-    parts = (
-        digest(values[start : start + _ROWS_PER_CHUNK])
-        for _, values in named.values()
-        for start in range(0, len(values), _ROWS_PER_CHUNK)
-    )
+    parts = (part for _, values in named.values() for part in _digests(values))
     sizes: dict[str, Any] = {
         "n_variants": shape[0],
         "n_samples": shape[1],
@@ -143,6 +140,12 @@ def finish(
     marks: dict[str, Any] = {"gpdask_store": FORMAT_VERSION, "source": f"gpdask {__version__}"}
     group.attrs.update({**(attrs or {}), **sizes, **marks, "digest": digest(unit, *parts)})
     zarr.consolidate_metadata(draft, zarr_format=2)
+
+
+def _digests(values: np.ndarray) -> Iterator[str]:
+    for start in range(0, len(values), _ROWS_PER_CHUNK):
+        rows = values[start : start + _ROWS_PER_CHUNK]
+        yield digest("\0".join(rows.ravel()).encode() if rows.dtype == object else rows)
 
 
 def _declare_dosages(group: zarr.Group, shape: tuple[int, int], unit: int) -> None:
@@ -171,6 +174,7 @@ def _write_variable(group: zarr.Group, name: str, dimensions: list[str], values:
         fill_value=None,
         compressors=Blosc("zstd", 1),
         attributes={"_ARRAY_DIMENSIONS": dimensions},
+        overwrite=True,
         config={"write_empty_chunks": True},
     )
     for start in range(0, len(values), _ROWS_PER_CHUNK):

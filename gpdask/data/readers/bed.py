@@ -1,6 +1,7 @@
 """PLINK 1 binary files: .bed, .bim and .fam."""
 
 import csv
+import re
 from functools import cached_property
 from pathlib import Path
 
@@ -9,11 +10,15 @@ import pandas as pd
 
 from gpdask.data.ids import check_ids
 from gpdask.data.layout import read_lines
-from gpdask.data.readers.parts import known_alleles, name_by_position
+from gpdask.data.readers.codes import (
+    known_alleles,
+    name_by_position,
+)
 from gpdask.data.store import MISSING, variant_table
 from gpdask.errors import InputError
 
 _MAGIC = b"\x6c\x1b\x01"  # the last byte says that a row is a variant
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 # A byte holds four samples, the lowest bits first: 00 is two copies of A1, 01 missing, 10 one and 11 none.
 _CODES_OF_BYTE = np.array(
     [[(2, MISSING, 1, 0)[byte >> shift & 3] for shift in (0, 2, 4, 6)] for byte in range(256)], np.uint8
@@ -54,18 +59,13 @@ class Bed:
     @cached_property
     def variants(self) -> pd.DataFrame:
         bim = self.path.with_suffix(".bim")
-        kinds = {0: object, 1: object, 2: "category", 3: np.float64, 4: object, 5: object}
-        try:
-            table = pd.read_csv(
-                bim, sep=r"\s+", header=None, dtype=kinds, na_filter=False, quoting=csv.QUOTE_NONE
-            )
+        kinds = {0: "category", 1: str, 2: np.float32, 3: np.float64, 4: "category", 5: "category"}
+        layout = {"sep": r"\s+", "header": None, "na_filter": False, "quoting": csv.QUOTE_NONE}
+        try:  # in pieces, since parsing takes several times the memory of the result
+            with pd.read_csv(bim, dtype=kinds, chunksize=100_000, **layout) as pieces:
+                return pd.concat(map(_bim_variants, pieces), ignore_index=True)
         except ValueError:
             raise _bim_error(bim) from None
-        if table.shape[1] != 6 or (table[5] == "").any():
-            raise _bim_error(bim)
-        position = table[3].clip(lower=0).round()
-        alleles = known_alleles(table[5]), known_alleles(table[4])
-        return name_by_position(variant_table(table[1], table[0], position, *alleles))
 
     def _check(self) -> None:
         with self.path.open("rb") as file:
@@ -107,10 +107,18 @@ class Bed:
         return codes
 
 
+def _bim_variants(table: pd.DataFrame) -> pd.DataFrame:
+    if table.shape[1] != 6 or (table[5] == "").any():
+        raise ValueError("not six fields")
+    position = table[3].clip(lower=0).round()
+    alleles = known_alleles(table[5]), known_alleles(table[4])
+    return name_by_position(variant_table(table[1], table[0].to_numpy(object), position, *alleles))
+
+
 def _bim_error(bim: Path) -> InputError:
-    mend = "A .bim has six fields: chromosome, name, cM, a numeric position and two alleles."
+    mend = "A .bim has six fields: chromosome, name, cM and position as numbers, and two alleles."
     for number, line in read_lines(bim):
         fields = line.split()
-        if len(fields) != 6 or np.isnan(pd.to_numeric(fields[3], errors="coerce")):
+        if len(fields) != 6 or not all(_NUMBER.fullmatch(field) for field in fields[2:4]):
             return InputError(f"{bim}, line {number} is {line.strip()[:80]!r}. {mend}")
     return InputError(f"{bim} lists no SNP. {mend}")

@@ -8,23 +8,24 @@ import pandas as pd
 import xarray as xr
 
 from gpdask.data.maps import unnamed_variants
-from gpdask.data.readers.parts import (
-    BAND_BYTES,
-    Contents,
-    Job,
-    Options,
-    Spool,
-    as_dosages,
+from gpdask.data.readers.codes import (
+    call_codes,
+    check_diploid,
     dosage_codes,
     known_alleles,
+    merge_dosages,
 )
-from gpdask.data.store import DOSAGE_UNIT, MISSING, variant_table
+from gpdask.data.readers.parts import BAND_BYTES, MULTIALLELIC, Contents, Job, Options, Spool
+from gpdask.data.store import DOSAGE_UNIT, variant_table
 from gpdask.errors import InputError
 
 JOB_GENOTYPES = 1 << 28
 _MOST_JOBS = 256
-_FIELDS = {"auto": ("call_dosage", "call_DS", "call_genotype"), "DS": ("call_dosage", "call_DS")}
-_FIELDS["GT"] = ("call_genotype", "call_dosage")
+_FIELDS = {
+    "auto": ("call_dosage", "call_DS", "call_genotype"),
+    "DS": ("call_dosage", "call_DS"),
+    "GT": ("call_genotype", "call_dosage"),
+}
 
 
 def jobs(path: Path, options: Options) -> list[Job]:
@@ -40,9 +41,7 @@ def _open(path: Path) -> xr.Dataset:
     try:
         return xr.open_zarr(path, consolidated=False, chunks=None, decode_cf=False)
     except (OSError, ValueError, KeyError):
-        raise InputError(
-            f"{path} is a folder, but not a store or a VCF Zarr. Name the genotype file."
-        ) from None
+        raise InputError(f"{path} is not a store or a VCF Zarr. Name the genotype file.") from None
 
 
 def _read_rows(path: Path, field: str, rows: slice, spool: Spool) -> Contents:
@@ -70,29 +69,28 @@ def read_dataset(dataset: xr.Dataset, name: str, field: str, spool: Spool) -> Co
     variants, multiallelic = _variants(dataset)
     calls = dataset[variable].transpose("variants", "samples", ...)
     height = _height(calls)
+    genotypes = dataset.get("call_genotype")
+    if genotypes is not None:
+        genotypes = genotypes.transpose("variants", "samples", ...)
+        check_diploid(genotypes.shape[-1], name)
     for start in range(0, len(variants), height):
         rows = slice(start, start + height)
         if variable == "call_genotype":
-            spool.add_variants(_calls(calls[rows].to_numpy(), name))
+            spool.add_variants(call_codes(calls[rows].to_numpy()))
             continue
-        dosages, ids = _dosages(calls[rows]), variants["id"].iloc[rows]
+        dosages, place = _dosages(calls[rows]), partial(_place, name, variants["id"].iloc[rows])
         dosages[multiallelic[rows]] = np.nan
-        codes = dosage_codes(dosages, lambda row: f"{name}, variant {ids.iloc[row]!r}")  # noqa: B023
-        if variable == "call_DS" and "call_genotype" in dataset and (absent := codes == MISSING).any():
-            codes[absent] = as_dosages(_calls(dataset["call_genotype"][rows].to_numpy(), name))[absent]
-        spool.add_variants(codes, DOSAGE_UNIT)
-    return Contents(_text(dataset["sample_id"]).tolist(), variants, f"Zarr ({variable})", multiallelic)
+        if variable == "call_DS" and genotypes is not None:
+            spool.add_variants(merge_dosages(dosages, genotypes[rows].to_numpy(), place), DOSAGE_UNIT)
+        else:
+            spool.add_variants(dosage_codes(dosages, place), DOSAGE_UNIT)
+    return Contents(
+        _text(dataset["sample_id"]).tolist(), variants, f"Zarr ({variable})", {MULTIALLELIC: multiallelic}
+    )
 
 
-def _calls(genotypes: np.ndarray, name: str) -> np.ndarray:
-    """Codes from allele numbers (variants, samples, ploidy); -1 is missing and -2 pads a haploid call."""
-    if genotypes.shape[2] > 2:
-        raise InputError(
-            f"{name} has {genotypes.shape[2]} alleles in a genotype. gpdask reads diploids only."
-        )
-    first, last = genotypes[:, :, 0], genotypes[:, :, -1]
-    last = np.where(last == -2, first, last)
-    return np.where((first >= 0) & (last >= 0), (first > 0).astype(np.uint8) + (last > 0), np.uint8(MISSING))
+def _place(name: str, ids: pd.Series, row: int) -> str:
+    return f"{name}, variant {ids.iloc[row]!r}"
 
 
 def _dosages(calls: xr.DataArray) -> np.ndarray:

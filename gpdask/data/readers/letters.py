@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gpdask.data.readers.parts import Contents
+from gpdask.data.readers.parts import MULTIALLELIC, Contents
 from gpdask.data.store import MISSING
 
 _LETTERS = np.array(["", *map(chr, range(1, 256))], dtype=object)
@@ -34,4 +34,4 @@ class AlleleCounter:
         turn = (self._second != 0) & (self._second < self._first)
         first, second = np.where(turn, [self._second, self._first], [self._first, self._second])
         variants = variants.assign(allele1=_LETTERS[first], allele2=_LETTERS[second])
-        return Contents(samples, variants, format, self._multiallelic, turn)
+        return Contents(samples, variants, format, {MULTIALLELIC: self._multiallelic}, turn)

@@ -5,7 +5,7 @@ a `Spool` of compressed tiles, and the resulting `Part` can then be read by bloc
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,13 +15,13 @@ import numpy as np
 import pandas as pd
 from numcodecs import Blosc, blosc
 
-from gpdask.data.store import DOSAGE_UNIT, MISSING, variant_table
-from gpdask.errors import InputError
+from gpdask.data.readers.codes import name_by_position, rescale
+from gpdask.data.store import MISSING, variant_table
 from gpdask.files import atomic, load_arrays, save_arrays
 
 TILE_ROWS = 256
 BAND_BYTES = 32 << 20  # of animals, held until they can be turned into tiles
-_ROUNDING = 0.011  # imputation programs print 2.001 and -0.00
+MULTIALLELIC = "more than two alleles"
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Contents:
     samples: list[str]
     variants: pd.DataFrame
     format: str  # for the user: "VCF (DS)"
-    multiallelic: np.ndarray | None = None  # (variants,) bool: to be left out
+    left_out: Mapping[str, np.ndarray] | None = None  # for each reason, (variants,) bool
     reversed: np.ndarray | None = None  # (variants,) bool: the spooled codes count the first allele
 
 
@@ -77,7 +77,7 @@ class Spool:
         for start in range(0, len(codes), TILE_ROWS):
             tile, unit = np.ascontiguousarray(codes[start : start + TILE_ROWS]), given_unit
             if unit > 1 and ((tile % unit == 0) | (tile == MISSING)).all():
-                tile, unit = _rescale(tile, unit, 1), 1  # whole dosages are calls, which pack far better
+                tile, unit = rescale(tile, unit, 1), 1  # whole dosages are calls, which pack far better
             data = Blosc("lz4", 5, Blosc.BITSHUFFLE).encode(tile)
             corners = top + start, top + start + len(tile), self._left, self._left + tile.shape[1]
             self.tiles.append((*corners, unit, self._file.tell(), len(data)))
@@ -98,7 +98,8 @@ def write_part(job: Job, folder: Path) -> None:
             contents = job(spool)
             spool.flush()
         none = np.zeros(len(contents.variants), bool)
-        dropped = none if contents.multiallelic is None else contents.multiallelic
+        left_out = contents.left_out or {}
+        dropped = np.any([none, *left_out.values()], axis=0)
         index = {
             "tiles": np.array(spool.tiles, np.int64).reshape(-1, 7),
             "kept": np.flatnonzero(~dropped),
@@ -106,8 +107,8 @@ def write_part(job: Job, folder: Path) -> None:
         }
         save_arrays(draft / "index", index)
         variants = name_by_position(contents.variants)
-        notes = {"samples": contents.samples, "format": contents.format}
-        notes["skipped"] = variants["id"][dropped].tolist()
+        skipped = [(name, reason) for reason, rows in left_out.items() for name in variants["id"][rows]]
+        notes = {"samples": contents.samples, "format": contents.format, "skipped": skipped}
         (draft / "notes.json").write_text(json.dumps(notes))
         (draft / "variants.json").write_text(json.dumps([variants[c][~dropped].tolist() for c in variants]))
 
@@ -123,7 +124,7 @@ class Part:
 
     @cached_property
     def notes(self) -> dict[str, Any]:
-        """The samples, the format, and the IDs of the multi-allelic sites that were skipped."""
+        """The samples, the format, and the ID and reason of each site that was skipped."""
         return json.loads((self.folder / "notes.json").read_bytes())
 
     @cached_property
@@ -151,44 +152,8 @@ class Part:
                 file.seek(offset)
                 tile = np.frombuffer(blosc.decompress(file.read(size)), np.uint8).reshape(bottom - top, -1)
                 low, high = np.searchsorted(rows, [top, bottom])
-                codes[low:high, left:right] = _rescale(tile[rows[low:high] - top], unit, self.unit)
+                codes[low:high, left:right] = rescale(tile[rows[low:high] - top], unit, self.unit)
         turn = self._index["reversed"][rows]
         turned = codes[turn]
         codes[turn] = np.where(turned == MISSING, turned, 2 * self.unit - turned)
         return codes
-
-
-def _rescale(codes: np.ndarray, unit: int, new_unit: int) -> np.ndarray:
-    if unit == new_unit:
-        return codes
-    return np.where(codes == MISSING, codes, codes // np.uint8(unit) * np.uint8(new_unit))
-
-
-def as_dosages(calls: np.ndarray) -> np.ndarray:
-    """Codes of calls, as codes of dosages."""
-    return _rescale(calls, 1, DOSAGE_UNIT)
-
-
-def dosage_codes(dosages: np.ndarray, place: Callable[[int], str]) -> np.ndarray:
-    """Dosages (variants, samples), NaN where missing, as codes. `place` names a row for the error."""
-    wrong = np.abs(dosages - 1) > 1 + _ROUNDING
-    if wrong.any():
-        row, value = int(wrong.any(axis=1).argmax()), dosages[wrong][0]
-        raise InputError(f"{place(row)}: the dosage {value:g} is not between 0 and 2. Correct it.")
-    codes = np.rint(np.clip(dosages, 0, 2) * DOSAGE_UNIT)
-    codes[np.isnan(codes)] = MISSING
-    return codes.astype(np.uint8)
-
-
-def known_alleles(alleles: Any) -> np.ndarray:
-    """Alleles in capitals, with "" for PLINK's and VCF's marks of an allele that was never seen."""
-    index, distinct = pd.factorize(np.asarray(alleles, dtype=object))
-    return np.array(["" if a in ("0", ".") else a.upper() for a in distinct] + [""], dtype=object)[index]
-
-
-def name_by_position(variants: pd.DataFrame) -> pd.DataFrame:
-    """Give variants with no name one like ``14:1801116``."""
-    blank = variants[variants["id"].isin(["", "."])]
-    if len(blank):
-        variants.loc[blank.index, "id"] = blank["chromosome"] + ":" + blank["position"].astype(str)
-    return variants

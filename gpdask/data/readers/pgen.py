@@ -9,7 +9,11 @@ import numpy as np
 import pgenlib
 
 from gpdask.data.layout import read_lines
-from gpdask.data.readers.parts import TILE_ROWS, Contents, Job, Options, Spool, dosage_codes, known_alleles
+from gpdask.data.readers.codes import (
+    dosage_codes,
+    known_alleles,
+)
+from gpdask.data.readers.parts import MULTIALLELIC, TILE_ROWS, Contents, Job, Options, Spool
 from gpdask.data.store import DOSAGE_UNIT, variant_table
 from gpdask.errors import InputError
 
@@ -50,7 +54,7 @@ def _read(path: Path, dosages: bool, share: int, shares: int, spool: Spool) -> C
             return _contents(samples, pvar, rows)
     except RuntimeError as error:
         raise InputError(
-            f"{path} is damaged, or does not belong with its .pvar and .psam ({str(error).strip()}). "
+            f"{path} is damaged, or does not belong with its .pvar and .psam ({error}). "
             "Copy or export the three files again."
         ) from None
 
@@ -75,4 +79,4 @@ def _contents(samples: list[str], pvar: Any, rows: range) -> Contents:
         *(known_alleles([pvar.get_allele_code(row, allele).decode() for row in rows]) for allele in (0, 1)),
     )
     multiallelic = np.array([pvar.get_allele_ct(row) > 2 for row in rows], bool)
-    return Contents(samples, variants, "PLINK 2 pgen", multiallelic)
+    return Contents(samples, variants, "PLINK 2 pgen", {MULTIALLELIC: multiallelic})

@@ -11,12 +11,16 @@ from gpdask.data.cells import MISSING_TEXT, name_key
 from gpdask.data.ids import check_ids
 from gpdask.data.layout import ID_NAMES, Layout, read_layout
 from gpdask.data.maps import SNP_NAMES, unnamed_variants
-from gpdask.data.readers.parts import Contents, Job, Options, Spool, known_alleles
+from gpdask.data.readers.codes import (
+    known_alleles,
+)
+from gpdask.data.readers.parts import Contents, Job, Options, Spool
 from gpdask.data.store import DOSAGE_UNIT, MISSING, variant_table
 from gpdask.errors import InputError, log, some
 
 _PLINK_COLUMNS = ("fid", "iid", "pat", "mat", "sex", "phenotype")
 _MISSING_NUMBERS = (5, 9, -9)  # of BLUPF90, JWAS and PLINK
+_NO_ALLELE = "no allele named (write the file with --recode A include-alt)"
 _RAW_NAME = re.compile(r"(.*)_([^_(]+)(?:\(/(.*)\))?")  # SNP_A, or SNP_A(/G) with the other allele
 
 
@@ -49,7 +53,7 @@ def jobs(path: Path, options: Options) -> list[Job]:
 
 
 def _read(path: Path, spool: Spool) -> Contents:
-    layout = read_layout(path, header=None)
+    layout = read_layout(path, header=None, ragged=False)
     keys = [name_key(name) for name in layout.columns]
     is_raw = tuple(keys[:6]) == _PLINK_COLUMNS
     id_column, columns = _choose_columns(path, layout, keys, is_raw)
@@ -74,7 +78,10 @@ def _read(path: Path, spool: Spool) -> Contents:
         )
     names = [layout.columns[c] for c in columns]
     if is_raw:
-        return Contents(samples, _raw_variants(names), "PLINK raw")
+        variants = _raw_variants(names)
+        # PLINK writes SNP_0 and counts of 0 when it has seen one allele, and does not say which.
+        unknown = np.array([name.endswith("_0") for name in names])
+        return Contents(samples, variants, "PLINK raw", {_NO_ALLELE: unknown})
     return Contents(
         samples, variant_table(names) if layout.has_header else unnamed_variants(len(names)), "table"
     )

@@ -1,5 +1,6 @@
 """VCF and BCF, through cyvcf2."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -9,16 +10,14 @@ import numpy as np
 from cyvcf2 import VCF
 from cyvcf2.cyvcf2 import set_htslib_log_level
 
-from gpdask.data.readers.parts import (
-    TILE_ROWS,
-    Contents,
-    Job,
-    Options,
-    Spool,
+from gpdask.data.readers.codes import (
     as_dosages,
+    check_diploid,
     dosage_codes,
     known_alleles,
+    merge_dosages,
 )
+from gpdask.data.readers.parts import MULTIALLELIC, TILE_ROWS, Contents, Job, Options, Spool
 from gpdask.data.store import DOSAGE_UNIT, MISSING, variant_table
 from gpdask.errors import InputError
 
@@ -75,15 +74,20 @@ def _split(path: Path, vcf: Any) -> list[list[_Region] | None]:
     }
     groups: list[list[_Region] | None] = []
     scaffolds: list[_Region] = []
-    # Opening the index adds to the header any contigs that only the index knows.
-    for contig in _open(path).seqnames:
+    for contig in _used_contigs(path, vcf):
         starts = range(0, max(lengths.get(contig, 0), 1), REGION_LENGTH)
         regions = [(contig, s, None if s == starts[-1] else s + REGION_LENGTH - 1) for s in starts]
         if 0 < lengths.get(contig, 0) < REGION_LENGTH // 20:  # assemblies have thousands
             scaffolds += regions
         else:
             groups += [[region] for region in regions]
-    return [*groups, scaffolds]
+    return [*groups, scaffolds] if scaffolds or not groups else groups
+
+
+def _used_contigs(path: Path, vcf: Any) -> list[str]:
+    """The contigs with records. htslib has added to the header those that only the index knows."""
+    with warnings.catch_warnings(action="ignore"):  # cyvcf2 warns of each contig that the index lacks
+        return [name for name in vcf.seqnames if next(_records(path, vcf, [(name, 0, None)]), None)]
 
 
 def _records(path: Path, vcf: Any, regions: list[_Region] | None) -> Iterator[Any]:
@@ -120,27 +124,22 @@ def _read(path: Path, field: str, regions: list[_Region] | None, spool: Spool) -
     spool.add_variants(block[: len(sites) % TILE_ROWS], unit)
     ids, chromosome, position, first, second = np.array(sites, dtype=object).reshape(-1, 5).T
     variants = variant_table(ids, chromosome, position, known_alleles(first), known_alleles(second))
-    return Contents(vcf.samples, variants, f"VCF ({field})", np.array(multiallelic, bool))
+    return Contents(vcf.samples, variants, f"VCF ({field})", {MULTIALLELIC: np.array(multiallelic, bool)})
 
 
 def _codes(path: Path, record: Any, field: str) -> np.ndarray:
-    """One record's codes. Where an animal has no DS, as at SNPs that were not imputed, its GT stands in."""
+    """One record's codes. A record with no DS, as at a SNP that was not imputed, gives its calls."""
     place, fields = f"{path}, {record.CHROM}:{record.POS}", record.FORMAT
-    if field == "GT" or "DS" not in fields:
+    if "GT" in fields:
+        check_diploid(record.ploidy, place)
+    if field == "DS" and "DS" in fields:
+        dosages = record.format("DS")[:, :1].T
         if "GT" not in fields:
-            raise InputError(f"{place} has no {field} field. Give a VCF with genotypes.")
-        calls = _calls(place, record)
-        return calls if field == "GT" else as_dosages(calls)
-    dosages = record.format("DS")[:, :1].T.astype(np.float32)
-    codes = dosage_codes(dosages, lambda _: place)[0]
-    if "GT" in fields and (absent := codes == MISSING).any():
-        codes[absent] = as_dosages(_calls(place, record))[absent]
-    return codes
-
-
-def _calls(place: str, record: Any) -> np.ndarray:
-    if record.ploidy > 2:
-        raise InputError(f"{place} has {record.ploidy} alleles in a genotype. gpdask reads diploids only.")
+            return dosage_codes(dosages, lambda _: place)[0]
+        genotypes = record.genotype.array()[None, :, :-1]  # the last column is the phase
+        return merge_dosages(dosages, genotypes, lambda _: place)[0]
+    if "GT" not in fields:
+        raise InputError(f"{place} has no {field} field. Give a VCF with genotypes.")
     calls = record.gt_types.astype(np.uint8)
     calls[calls == 3] = MISSING
-    return calls
+    return calls if field == "GT" else as_dosages(calls)
