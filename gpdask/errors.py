@@ -2,6 +2,10 @@
 
 import logging
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 log = logging.getLogger("gpdask")
 
@@ -19,3 +23,15 @@ def some(items: Iterable[object], most: int = 5) -> str:
     listed = list(items)
     shown = ", ".join(repr(str(item)) for item in listed[:most])
     return shown if len(listed) <= most else f"{shown} and {len(listed) - most:,} more"
+
+
+def explain(error: "ValidationError", prefix: str = "") -> str:
+    """The first complaint of a pydantic validation, as a sentence."""
+    first = error.errors()[0]
+    name = prefix + str(first["loc"][0]).replace("_", "-" if prefix else "_") if first["loc"] else ""
+    message = first["msg"].removeprefix("Value error, ").rstrip(".")
+    if first["type"] == "missing":
+        return f"{name} is missing."
+    if first["type"] == "extra_forbidden":
+        return f"there is no setting {first['loc'][0]!r}."
+    return f"{name} is {first['input']!r}: {message[0].lower()}{message[1:]}." if name else f"{message}."

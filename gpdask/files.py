@@ -1,14 +1,20 @@
 """Writing files whole or not at all, and naming things by their content."""
 
 import hashlib
+import itertools
+import os
+import re
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from gpdask.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,10 +53,46 @@ def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
             np.save(file, array, allow_pickle=False)
 
 
-def load_arrays(path: Path, first: int | None = None) -> Arrays:
-    """Read what `save_arrays` wrote: all of it, or the `first` few arrays."""
+def load_arrays(path: Path, first: int | None = None, skip: tuple[str, ...] = ()) -> Arrays:
+    """Read what `save_arrays` wrote: all or the `first` few arrays, less those whose names start with `skip`."""
+    arrays = {}
     with path.open("rb") as file:
-        return {str(name): np.load(file) for name in np.load(file)[:first]}
+        for name in np.load(file)[:first].tolist():
+            if not name.startswith(skip):
+                arrays[name] = np.load(file)
+                continue
+            np.lib.format.read_magic(file)
+            shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+            file.seek(int(np.prod(shape)) * dtype.itemsize, os.SEEK_CUR)
+    return arrays
+
+
+def encode_text(values: Iterable[str]) -> np.ndarray:
+    """Text as an array of UTF-8, which is saved with no pickle."""
+    return np.array([value.encode() for value in values], bytes)
+
+
+def decode_text(values: np.ndarray) -> np.ndarray:
+    """The reverse of `encode_text`, as Python strings."""
+    return values.astype(np.dtypes.StringDType()).astype(object)
+
+
+def file_name(text: str, taken: Container[object], suffix: str) -> str:
+    """A name made from a user's text that is safe on any system, and not among those `taken`."""
+    stem = re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")[:100] or "unnamed"
+    names = (f"{stem}{f'_{k}' if k > 1 else ''}{suffix}" for k in itertools.count(1))
+    return next(name for name in names if name not in taken)
+
+
+def check_table_output(path: Path | None, header: str) -> None:
+    """Refuse to write over anything but an earlier table of the same kind, known by how it starts."""
+    if path is None or not path.exists():
+        return
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(len(header)) in (b"", header.encode()):
+                return
+    raise InputError(f"{path} exists and holds something else. Name another file for --out.")
 
 
 def write_table(table: "pd.DataFrame", path: Path) -> None:
@@ -88,3 +130,14 @@ def file_digest(path: Path) -> str:
     """The SHA-256 of a file's content."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def cached_file_digest(path: Path) -> str:
+    """`file_digest`, read again only when the file has changed: thousands of fits may ask for it."""
+    status = path.stat()
+    return _digest_once(path.absolute(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=32)
+def _digest_once(path: Path, *_: int) -> str:
+    return file_digest(path)

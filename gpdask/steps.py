@@ -109,7 +109,7 @@ class Step:
 
     def checkpoint(self) -> Checkpoint:
         """This step's checkpoint."""
-        return Checkpoint(self.path.with_suffix(".checkpoint"))
+        return Checkpoint(self._checkpoint_path)
 
     def run(self) -> None:
         """Compute and save the result, unless it is there."""
@@ -119,7 +119,7 @@ class Step:
         result = self.compute()
         seconds = time.perf_counter() - start + self._upstream_seconds()
         save_arrays(self.path, {"seconds": seconds, **result})
-        self.path.with_suffix(".checkpoint").unlink(missing_ok=True)
+        self._checkpoint_path.unlink(missing_ok=True)
 
     def load(self) -> Arrays:
         """The result, computed here and now if no task has done so."""
@@ -128,6 +128,10 @@ class Step:
                 step.load()
             self.run()
         return load_arrays(self.path)
+
+    @property
+    def _checkpoint_path(self) -> Path:
+        return self.folder / f"{self.key}.checkpoint"
 
     def _upstream_seconds(self) -> float:
         return sum(float(load_arrays(s.path, first=1)["seconds"]) for s in self.needs() if s.per_fit)

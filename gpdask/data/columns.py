@@ -23,9 +23,15 @@ def allele_tables(means: np.ndarray, unit: int, centres: np.ndarray | None = Non
     return tables
 
 
-def combine(slabs: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]], k: int, length: int) -> np.ndarray:
-    """Sum factors (k, columns) times columns over slabs of (rows, tables, factors); (k, padded length)."""
-    out, ones, work = np.zeros((k, padded(length))), as_vector(np.ones(length)), as_vector(np.zeros(length))
+def combine(
+    slabs: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]],
+    k: int,
+    length: int,
+    out: np.ndarray | None = None,
+) -> np.ndarray:
+    """Add factors (k, columns) times columns, over slabs of (rows, tables, factors), to (k, padded length)."""
+    out = np.zeros((k, padded(length))) if out is None else out
+    ones, work = as_vector(np.ones(length, np.float32)), aligned_zeros(padded(length))
     for rows, tables, factors in slabs:
         kernels.combine(rows, tables, np.ascontiguousarray(factors, np.float32), ones, work, out)
     return out

@@ -12,6 +12,7 @@ import pandas as pd
 from gpdask.data.coded import Coded, row_bytes
 from gpdask.data.genotypes import Genotypes
 from gpdask.data.store import Store
+from gpdask.files import digest, save_arrays
 from gpdask.kernels import packing
 from gpdask.steps import Step
 
@@ -60,6 +61,11 @@ class Panel:
         """The variants' rows of the store's map."""
         return self.store.variants.iloc[self.indices].reset_index(drop=True)
 
+    def spread(self, animals: np.ndarray) -> float:
+        """The mean diagonal of G less its mean, among some rows of the store."""
+        columns, shares = self.genotypes(animals).columns(), np.full(len(animals), 1 / len(animals))
+        return float(np.sum(columns.squares(shares) - columns.correlate(shares) ** 2)) / self.heterozygosity
+
     def packed_bytes(self, animals: int) -> int:
         """The size of this many animals' genotypes in memory."""
         return self.size * row_bytes(animals, self.store.unit)
@@ -67,6 +73,33 @@ class Panel:
     def genotypes(self, animals: np.ndarray, part: slice = slice(None)) -> Genotypes:
         """These rows of the store, at all or a `part` of the panel's variants."""
         return _Stored(self, animals, part)
+
+
+@dataclass(frozen=True, eq=False)
+class Listed(Step):
+    """A selection that the driver has made and saved."""
+
+    steps: Path
+    content: str
+
+    @classmethod
+    def panel(cls, store: Store, variants: np.ndarray, folder: Path) -> Panel:
+        """The panel of these increasing places in the store."""
+        listed = cls(folder, digest(store.digest, variants))
+        if not listed.path.exists():
+            save_arrays(listed.path, {"seconds": 0.0, "variants": variants})
+        return Panel(store, listed, len(variants))
+
+    @property
+    def per_fit(self) -> bool:
+        return False
+
+    @property
+    def folder(self) -> Path:
+        return self.steps
+
+    def identity(self) -> tuple[object, ...]:
+        return (self.content,)
 
 
 @lru_cache(maxsize=4)

@@ -84,6 +84,10 @@ class Training:
         return self.resources.memory
 
     @property
+    def ids(self) -> np.ndarray:
+        return self.panel.store.samples[self.records.rows]
+
+    @property
     def y(self) -> np.ndarray:
         return self.records.y
 
@@ -121,12 +125,15 @@ class Training:
         packed = self.panel.packed_bytes(self.n_animals)
         return self._working_memory + (packed if packed <= self._room else 0)
 
-    def columns(self) -> tuple[Columns, np.ndarray]:
+    def columns(self, part: slice = slice(None), memory: float | None = None) -> tuple[Columns, np.ndarray]:
         """The genotypes centred on their weighted mean here, and that mean less the panel's.
 
         A SNP that is constant in these animals is exactly zero. Genotypes that outgrow the memory are streamed.
         """
-        columns, weights = self.genotypes.columns(self._room), self.weights
+        columns, weights = (
+            self.panel.genotypes(self.records.rows, part).columns(memory or self._room),
+            self.weights,
+        )
         shift = columns.correlate(weights / weights.sum()).astype(float)
         columns = columns.shifted(-shift)
         return columns.scaled(columns.squares(weights) > 1e-9 * weights.sum()), shift

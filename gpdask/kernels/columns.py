@@ -211,3 +211,10 @@ def sum_sets(
     for g in range(len(out)):
         first = start[g]
         add_columns(data, tables, columns[first:], factors[first:], start[g + 1] - first, ones, out[g])
+
+
+@kernel
+def subtract_row(products: np.ndarray, gram: np.ndarray, row: int, change: float) -> None:
+    """Keep a block's dot products with the residual current, after one of its effects has changed."""
+    for k in range(0, BLOCK, LANES):
+        store(products, k, load(products, k) + load(gram, np.int64(row) * BLOCK + k) * splat(-change))

@@ -10,11 +10,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from gpdask.kernels.jit import cpu_has
+
+intrinsic: Any = extending.intrinsic  # an intrinsic is called without its typing context
 
 LANES = 16 if cpu_has("avx512f") else 8 if cpu_has("avx") else 4
 GROUP = 16 * LANES

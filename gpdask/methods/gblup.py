@@ -17,6 +17,7 @@ from gpdask.methods.base import Context, Method, Model
 from gpdask.steps import Cost, Step
 
 _ALWAYS_DENSE = 12_000  # animals; beyond this the quicker route is taken
+_FEW_DRAWS = 32  # of the prediction errors, where each costs a solution on the packed genotypes
 _EXACT_RELIABILITY = 6e8  # animals × SNPs: the bytes that it adds to a model
 
 
@@ -44,8 +45,18 @@ class Gblup(Method):
     def cost(self, training: Training) -> Cost:
         return _dense_cost(training) if self._uses_g(training) else _iterative_cost(training)
 
+    def reliability_cost(self, training: Training) -> Cost:
+        n, snps = training.n_animals, training.n_variants
+        if self._uses_g(training) and n * snps <= _EXACT_RELIABILITY:
+            return Cost(1e-11 * n * n * snps, 2 * n * snps)
+        draws = reliability.draws_to_keep(snps) if self._uses_g(training) else _FEW_DRAWS
+        return Cost(_iterative_cost(training).seconds, draws * (16 * snps + 80 * n))
+
     def fit(self, training: Training, context: Context) -> Model:
-        rng, whitened = np.random.default_rng(context.seed), Whitened(training)
+        rng, whitened = (
+            np.random.default_rng(0),
+            Whitened(training),
+        )  # the same probes always: GBLUP has one answer
         matrix = relationship_matrix(training) if self._uses_g(training) else None
         multiply = whitened.multiply if matrix is None else lambda v: v.astype(np.float32) @ matrix
         y = np.sqrt(training.weights) * training.adjusted
@@ -66,7 +77,7 @@ class Gblup(Method):
         elif matrix is not None and len(y) * len(effects) <= _EXACT_RELIABILITY:
             model |= _exact_reliability(whitened, matrix, variances.ratio, training.key)
         else:  # the errors of effects that are simulated from the model, and then estimated
-            count = reliability.draws_to_keep(len(effects)) if matrix is not None else 32
+            count = reliability.draws_to_keep(len(effects)) if matrix is not None else _FEW_DRAWS
             true = rng.standard_normal((count, len(effects)), np.float32) * np.float32(variances.ratio**0.5)
             records = whitened.to_animals(true) + rng.standard_normal((count, len(y)))
             model |= reliability.from_errors(true - effects_of(records, 1e-2), variances.ratio)

@@ -1,0 +1,71 @@
+"""What the commands print."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gpdask.errors import log
+
+if TYPE_CHECKING:
+    from gpdask.study.results import Results
+
+
+class _Messages(logging.Handler):
+    """Writes to whatever standard error is at the time, which a progress bar redirects."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print("Warning: " * (record.levelno >= logging.WARNING) + record.getMessage(), file=sys.stderr)
+
+
+def show_messages() -> None:
+    log.handlers, log.propagate = [_Messages()], False
+    log.setLevel(logging.INFO)
+
+
+def show_facts(facts: dict[str, Any]) -> None:
+    width = max(map(len, facts))
+    for name, value in facts.items():
+        text = (
+            ", ".join(value)
+            if isinstance(value, list)
+            else f"{value:.4g}"
+            if isinstance(value, float)
+            else value
+        )
+        print(f"{name.replace('_', ' '):{width}}  {text}")
+
+
+def show_results(results: "Results") -> None:
+    """The closing table, and where the rest is."""
+    if len(results.summary):
+        table = results.summary
+        columns = {name: _numbers(table, name) for name in ("correlation", "accuracy", "slope")}
+        columns["mse"] = _numbers(table, "mse", "{:.4g}", errors=False)
+    else:
+        table = results.fits
+        columns = {"animals": _numbers(table, "n_train", "{:,.0f}"), "h²": _numbers(table, "h2")}
+    columns = {name: list(table[name]) for name in ("trait", "method")} | columns
+    columns["seconds"] = _numbers(table, "seconds", "{:.2f}", errors=False)
+    shown = [
+        [name, *cells] for name, cells in columns.items() if set(cells) != {"NA"} or name == "correlation"
+    ]
+    print()
+    for row in zip(*shown, strict=True):
+        cells = [(cell.ljust if k < 2 else cell.rjust)(max(map(len, shown[k]))) for k, cell in enumerate(row)]
+        print("  ".join(cells))
+    folder = Path(str(results.folder))
+    print(
+        f"\nResults: {folder}"
+        + (f"\nReport:  {folder / 'report.html'}" if (folder / "report.html").exists() else "")
+    )
+
+
+def _numbers(table: Any, name: str, form: str = "{:.3f}", errors: bool = True) -> list[str]:
+    values = table.reindex(columns=[name, f"{name}_se"]).to_numpy(float)
+    return [
+        "NA"
+        if value != value
+        else form.format(value) + (f" ± {error:.3f}" if errors and error == error else "")
+        for value, error in values
+    ]

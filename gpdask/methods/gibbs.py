@@ -1,0 +1,198 @@
+"""The Gibbs engine: y = Fβ + Za + u + e, for any `Prior` on the SNP effects a."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, ClassVar, Self
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from scipy import sparse
+
+from gpdask.errors import InputError
+from gpdask.files import cached_file_digest
+from gpdask.genetics import reliability
+from gpdask.genetics.training import Training
+from gpdask.kernels.columns import as_vector
+from gpdask.kernels.gibbs import OTHER_DF, POLYGENIC, RESIDUAL, SNP, TRACED, Data, Mixture, Sparse, State
+from gpdask.methods.base import Context, Method, Model
+from gpdask.methods.chain import AGREEMENT, Chain, Posterior
+from gpdask.methods.diagnostics import diagnose
+from gpdask.methods.inclusion import read_inclusion
+from gpdask.steps import Cost
+
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+_POLYGENIC_SHARE = 0.1  # of the genetic variance, as the prior's mean
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A SNP falls in class k with probability ``shares[k]``, and its effect is then N(0, ``ratios[k]``·v).
+
+    v is scaled inverse chi-square, with the mean at which the SNPs explain the guessed genetic variance.
+    """
+
+    ratios: tuple[float, ...] = (1.0,)
+    shares: tuple[float, ...] = (1.0,)
+    own_variance: bool = False  # a v for each SNP, or one for all
+    df: float = 4.0
+    start: tuple[float, ...] | None = None  # learn the shares from here on; `shares` then only sets v's prior
+    file: Path | None = None  # each SNP's probability of not being in the first class
+    proposals: int = 0  # Metropolis-Hastings steps for each SNP; 0 is Gibbs
+    every: int = 1  # draw the classes in one iteration out of this many
+
+
+class Sampler(Method):
+    """A method that is a prior. Without `iterations`, each chain runs until its predictions have converged."""
+
+    iterations: PositiveInt | None = None
+    burn_in: NonNegativeInt | None = None
+    thin: PositiveInt = 1
+    chains: int = Field(1, ge=1, le=64)
+    polygenic: bool = False
+    h2: Share = 0.5  # the guess behind the variances' priors
+
+    file_settings: ClassVar[tuple[str, ...]] = ("priors",)
+
+    def prior(self) -> Prior:
+        raise NotImplementedError
+
+    @model_validator(mode="after")
+    def _keeps_draws(self) -> Self:
+        if (self.iterations or self._burn_in + 1000) - self._burn_in < self.thin:
+            raise ValueError("no draw would be kept: iterations must be at least burn_in + thin")
+        return self
+
+    @property
+    def _burn_in(self) -> int:
+        return (self.iterations or 0) // 4 if self.burn_in is None else self.burn_in
+
+    def check(self, training: Training) -> None:
+        if self.polygenic and training.resources.pedigree is None:
+            raise InputError("polygenic=true needs a pedigree. Give one with --pedigree.")
+        read_inclusion(self.prior().file, training.panel)
+
+    def inputs(self, training: Training) -> tuple[object, ...]:
+        pedigree, file = training.resources.pedigree, self.prior().file
+        return self.polygenic and pedigree and pedigree.digest, file and cached_file_digest(file)
+
+    def cost(self, training: Training) -> Cost:
+        dense = self.prior().ratios[0] > 0 or training.panel.store.unit != 1
+        sweep = training.n_variants * (training.n_animals * 1.3e-11 + 2e-8) * (2.5 if dense else 1)
+        state = (32 if self.iterations else 200) * training.n_variants * self.chains
+        return Cost(0.05 + sweep * (self.iterations or 2500) * self.chains, training.genotypes_memory + state)
+
+    def reliability_cost(self, training: Training) -> Cost:
+        return Cost(0.5, 14 * training.n_variants * reliability.draws_to_keep(training.n_variants))
+
+    def fit(self, training: Training, context: Context) -> Model:
+        prior, sd = self.prior(), np.sqrt(training.variance)
+        columns, shift = training.columns()
+        data = self._data(training, columns.gram(training.weights), sd)
+        mixture = self._mixture(prior, training)
+        draws = reliability.draws_to_keep(len(columns)) // self.chains * context.reliabilities
+        posteriors = []
+        for number, rng in enumerate(np.random.default_rng(context.seed).spawn(self.chains)):
+            state = _initial_state(data, mixture, prior, rng if number else None)
+            chain = Chain(columns, data, mixture, state, self.iterations, draws)
+            posteriors.append(chain.run(rng, context.checkpoint, f"chain{number}"))
+        model = _effects(posteriors, prior, sd) | _statistics(posteriors, prior, sd, training, self.polygenic)
+        genetic = columns.combine(model["snp_effect"]) + shift @ model["snp_effect"]
+        if self.polygenic:
+            total = sum(posterior.polygenic for posterior in posteriors) / sum(p.kept for p in posteriors)
+            recorded = data.record >= 0
+            model["polygenic_id"], model["polygenic_value"] = training.ids.astype(str), np.zeros(len(genetic))
+            model["polygenic_value"][data.record[recorded]] = sd * np.asarray(total)[recorded]
+            genetic += model["polygenic_value"]
+        errors = sd * np.concatenate([posterior.draws for posterior in posteriors], dtype=np.float32)
+        if len(errors) >= 16:
+            heterozygosity = training.panel.means * (1 - training.panel.means / 2)
+            snp_variance = np.average(model["snp_effect"] ** 2 + model["snp_se"] ** 2, weights=heterozygosity)
+            model |= reliability.from_errors(errors - model["snp_effect"].astype(np.float32), snp_variance)
+        return model | training.mean_and_fixed(genetic)
+
+    def _data(self, training: Training, gram: np.ndarray, sd: float) -> Data:
+        a_inverse, record = sparse.csr_array((0, 0)), np.zeros(0, np.int64)
+        if self.polygenic and training.resources.pedigree:
+            kin = training.resources.pedigree.ancestors_of(training.ids)
+            a_inverse, record = kin.a_inverse(), np.full(len(kin), -1)
+            record[kin.index(training.ids)] = np.arange(training.n_animals)
+        matrices = (training.fixed.design, sparse.csr_array(training.fixed.root.T), a_inverse)
+        design, root, kinship = (
+            Sparse(m.indptr.astype(np.uint32), m.indices.astype(np.uint32), m.data) for m in matrices
+        )
+        weights = as_vector(training.weights)
+        return Data(
+            training.adjusted / sd, weights, gram, design, root, kinship, record, self._burn_in, self.thin
+        )
+
+    def _mixture(self, prior: Prior, training: Training) -> Mixture:
+        """The prior in numbers, for records of unit variance."""
+        ratios, shares, means = np.array(prior.ratios, float), np.array(prior.shares), training.panel.means
+        inclusion = read_inclusion(prior.file, training.panel)
+        expected = np.full(len(means), ratios @ shares)
+        given = np.flatnonzero(~np.isnan(inclusion))
+        if len(given):
+            expected[given] = ratios[0] + inclusion[given] * (
+                ratios[1:] @ shares[1:] / (1 - shares[0]) - ratios[0]
+            )
+        scale, polygenic = np.empty(3), _POLYGENIC_SHARE * self.polygenic
+        scale[RESIDUAL] = (1 - self.h2) * (OTHER_DF - 2)
+        scale[SNP] = self.h2 * (1 - polygenic) / (expected @ (means * (1 - means / 2))) * (prior.df - 2)
+        scale[POLYGENIC] = self.h2 * polygenic * (OTHER_DF - 2)
+        learn = prior.start is not None
+        return Mixture(
+            ratios, float(prior.df), scale, prior.own_variance, learn, inclusion, prior.proposals, prior.every
+        )
+
+
+def _initial_state(data: Data, mixture: Mixture, prior: Prior, rng: np.random.Generator | None) -> State:
+    """No effects, and the variances at their prior means: or, given `rng`, scattered about them for R-hat."""
+    n, snps, ratios = len(data.y), len(data.gram), mixture.ratio
+    variance = mixture.scale / (np.array([OTHER_DF, mixture.df, OTHER_DF]) - 2)
+    shares = np.array(prior.start or prior.shares, float)
+    variance[SNP] *= ratios @ prior.shares / (ratios @ shares)
+    if rng:
+        variance *= np.exp(rng.uniform(-1, 1, 3))
+    return State(
+        residual=as_vector(data.weights[:n] * data.y),
+        effect=np.zeros(snps, np.float32),
+        kind=np.zeros(snps, np.int8),
+        own=np.full(snps, variance[SNP], np.float32),
+        shares=shares,
+        variance=variance,
+        rest=np.zeros(n),
+        polygenic=np.zeros(len(data.record)),
+        tally=np.zeros(2 * len(ratios) + 1),
+        sums=np.zeros((3, snps)),
+        polygenic_sum=np.zeros(len(data.record)),
+    )
+
+
+def _effects(posteriors: list[Posterior], prior: Prior, sd: float) -> Model:
+    mean, square, pip = np.sum([p.sums for p in posteriors], axis=0) / sum(p.kept for p in posteriors)
+    model = {"snp_effect": sd * mean, "snp_se": sd * np.sqrt(np.maximum(square - mean**2, 0))}
+    return model | ({"snp_pip": pip} if len(prior.ratios) > 1 else {})
+
+
+def _statistics(
+    posteriors: list[Posterior], prior: Prior, sd: float, training: Training, polygenic: bool
+) -> Model:
+    units = {"genetic_variance": sd**2, "residual_variance": sd**2 / training.mean_residual}
+    units |= {"polygenic_variance": sd**2} if polygenic else {}
+    units |= {"included": 1} if len(prior.ratios) > 1 else {}
+    units |= {"pi": 1} if prior.start else {}
+    model: Model = {}
+    for name, unit in units.items():
+        chains = [posterior.trace[:, TRACED.index(name)] * unit for posterior in posteriors]
+        model |= diagnose(name, chains, [posterior.burn_in for posterior in posteriors])
+    genetic = model["stat_genetic_variance"] + model.get("stat_polygenic_variance", 0)
+    agreement = np.min([posterior.agreement for posterior in posteriors])
+    values = {
+        "h2": genetic / (genetic + model["stat_residual_variance"] * training.mean_residual),
+        "iterations": max(len(posterior.trace) for posterior in posteriors),
+        "burn_in": max(posterior.burn_in for posterior in posteriors),
+        "agreement": agreement,
+        "converged": agreement >= AGREEMENT,
+    }
+    return model | {f"stat_{name}": np.array(value, float) for name, value in values.items()}
