@@ -22,6 +22,7 @@ from gpdask.errors import GpdaskError
 from gpdask.files import atomic
 
 MARKERS = Path("cluster", "running")
+FINISHED = MARKERS / "finished"
 # Attempts cut short with no progress. After a few, a task runs alone, so that it stops taking its
 # neighbours with it, or being taken.
 _ALONE_AFTER = 2
@@ -101,6 +102,9 @@ def thread_pools() -> ThreadpoolController:
 
 def attempt(workload: Workload, token: str, memory: int, *_needs: None) -> None:
     """Run one task with one BLAS thread, and raise `TaskError` whatever goes wrong."""
+    # Dask repeats every finished task of a lost worker, and some results have been deleted on purpose.
+    if (workload.folder / FINISHED / token).exists():
+        return
     try:
         with _admitted(workload.folder, token, memory):
             thread_pools().limit(limits=1)
@@ -113,7 +117,7 @@ def attempt(workload: Workload, token: str, memory: int, *_needs: None) -> None:
 @contextmanager
 def _admitted(folder: Path, token: str, memory: int) -> Iterator[None]:
     worker, path = get_worker(), folder / MARKERS / token
-    if not path.parent.is_dir():
+    if not (folder / FINISHED).is_dir():
         raise GpdaskError(f"A worker cannot see {folder}. Put the run on a file system that all nodes share.")
     checkpoint = _checkpoint_time(folder, token)
     last = read_marker(folder, token)
@@ -133,6 +137,7 @@ def _admitted(folder: Path, token: str, memory: int) -> Iterator[None]:
             )
         try:
             yield
+            path.rename(folder / FINISHED / token)
         finally:
             path.unlink(missing_ok=True)
 

@@ -1,6 +1,7 @@
 """Following a run: its failures, its status file and its progress bar."""
 
 import json
+import shutil
 import socket
 import time
 import traceback
@@ -13,7 +14,7 @@ from distributed import KilledWorker
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from gpdask.cluster.attempts import MARKERS, TaskError, read_marker
+from gpdask.cluster.attempts import FINISHED, MARKERS, TaskError, read_marker
 from gpdask.cluster.status import STATUS, Status
 from gpdask.cluster.tasks import Task
 from gpdask.errors import log
@@ -43,7 +44,12 @@ class Monitor:
         self._sampled = time.monotonic()
         remove(folder / FAILURES)
         remove(folder / MARKERS)
-        (folder / MARKERS).mkdir(parents=True)
+        (folder / FINISHED).mkdir(parents=True)
+
+    def close(self) -> None:
+        """Save the last status, and drop the markers, which a worker that is ending may still touch."""
+        self.save(threads={})
+        shutil.rmtree(self.folder / MARKERS, ignore_errors=True)
 
     def finish(self, token: str) -> None:
         self.done += 1

@@ -30,7 +30,7 @@ def run_tasks(
 
             drive(tasks, placement, monitor)
     finally:
-        monitor.save(threads={})
+        monitor.close()
     return monitor.failures
 
 

@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from gpdask.cluster import attempts
 from gpdask.cluster.run import run_tasks
 from gpdask.cluster.status import STATUS
-from gpdask.cluster.tasks import Placement
+from gpdask.cluster.tasks import Placement, Task
 from gpdask.errors import GpdaskError, InputError
 from tests.cluster.toys import (
     advance_and_die,
@@ -93,7 +94,8 @@ def test_large_tasks_spread_over_jobs_though_one_has_the_cores_for_all(tmp_path)
 
 def test_a_task_that_kills_workers_fails_alone_unless_it_makes_progress(tmp_path):
     tasks = [
-        toy(tmp_path, "poison", die, 0.3, seconds=3),
+        Task("block", "grm", "block", partial(advance_and_die, tmp_path / "block.runs", 1), seconds=4),
+        toy(tmp_path, "poison", die, 0.3, seconds=3, needs=("block",)),
         toy(tmp_path, "neighbour", time.sleep, 1, seconds=2),
         toy(
             tmp_path,
@@ -101,8 +103,10 @@ def test_a_task_that_kills_workers_fails_alone_unless_it_makes_progress(tmp_path
             advance_and_die,
             tmp_path / "steps" / "long.checkpoint",
             attempts.GIVE_UP_AFTER + 2,
+            needs=("block",),
         ),
     ]
     failures = run_tasks(tasks, Placement(cluster=cluster_file(tmp_path, cores=3)), tmp_path)
     assert list(failures) == ["poison"]
     assert "died 5 times in a row with no progress" in failures["poison"]
+    assert (tmp_path / "block.runs").read_text() == "x"  # a finished task is not repeated with its worker
