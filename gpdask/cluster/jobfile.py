@@ -11,7 +11,6 @@ from typing import Annotated, Any
 import dask
 import yaml
 from dask.utils import parse_bytes
-from dask_jobqueue.slurm import SLURMJob
 from pydantic import AfterValidator, BaseModel, ConfigDict, PositiveInt, ValidationError
 
 from gpdask.cluster.machine import for_tasks
@@ -87,7 +86,7 @@ def read_job_file(path: Path) -> JobFile:
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     try:
-        settings = _given(dask.config.get("jobqueue.slurm")) | _given(content["jobqueue"]["slurm"])
+        settings = _given(dask.config.get("jobqueue.slurm", {})) | _given(content["jobqueue"]["slurm"])
     except (KeyError, TypeError, AttributeError):
         raise InputError(
             f"{path} has no 'jobqueue: slurm:' section. It should look like\n{_EXAMPLE}"
@@ -138,13 +137,6 @@ class Keys:
     @property
     def key(self) -> Path:
         return self.folder / "key.pem"
-
-
-class WorkerJob(SLURMJob):
-    """A job that is given its keys among its arguments, quoted, which dask-jobqueue would not do."""
-
-    def __init__(self, *args: Any, security: object = None, **options: Any) -> None:
-        super().__init__(*args, **options)
 
 
 def job_options(job: JobFile, name: str, keys: Keys) -> dict[str, Any]:

@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import dask
-from dask_jobqueue import SLURMCluster
 from distributed import Client, Security
 
-from gpdask.cluster.jobfile import JobFile, Keys, WorkerJob, job_options, read_job_file
+from gpdask.cluster.jobfile import JobFile, Keys, job_options, read_job_file
+from gpdask.cluster.jobqueue import SLURMCluster, WorkerJob
 from gpdask.cluster.jobs import Jobs, SlurmError
 from gpdask.cluster.nodes import Scheduler
 from gpdask.cluster.pools import quiet_dask

@@ -159,7 +159,7 @@ def test_a_running_study_is_closed_to_strangers_and_to_a_second_driver(slurm, cv
         assert "in use by another gpdask" in " ".join(second.stderr.split())
         assert re.search(r"(?s)Running on .*1 running.*Dashboard: http", succeed("status", out).stdout)
         process.send_signal(signal.SIGINT)
-        assert process.wait(timeout=20) != 0
+        assert process.wait(timeout=20) == 128 + signal.SIGINT
     assert "Traceback" not in said(out)
     assert not (out / "cluster" / "keys").exists()
 

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -68,3 +70,8 @@ def test_jobs_are_counted_from_cores_and_memory(tmp_path, count, gigabytes, most
     assert worker_memory(Placement(cluster=path)) == 9.6e9
     tasks = [toy(tmp_path, "a", memory=gigabytes * 10**9)] * count
     assert jobs_wanted(tasks, read_job_file(path), most) == jobs
+
+
+def test_slurm_support_loads_off_the_main_thread():
+    code = "import asyncio; asyncio.run(asyncio.to_thread(__import__, 'gpdask.cluster.slurm'))"
+    subprocess.run([sys.executable, "-c", code], check=True)
