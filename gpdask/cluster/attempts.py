@@ -7,7 +7,6 @@ this very task was cut short, which Dask's own count cannot: that also blames ta
 import json
 import pickle
 import threading
-import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -52,10 +51,9 @@ class Workload:
 
 @dataclass(frozen=True)
 class Marker:
-    """An attempt under way: where, since when, how many in a row, and from which checkpoint."""
+    """An attempt under way: where, how many in a row, and from which checkpoint."""
 
     worker: str
-    started: float
     attempts: int
     checkpoint: int
 
@@ -132,9 +130,7 @@ def _admitted(folder: Path, token: str, memory: int) -> Iterator[None]:
     share = float("inf") if cut_short >= _ALONE_AFTER else memory / limit if limit else 0.0
     with _room(worker.address).take(share):
         with atomic(path) as draft:
-            draft.write_text(
-                json.dumps(asdict(Marker(worker.address, time.time(), cut_short + 1, checkpoint)))
-            )
+            draft.write_text(json.dumps(asdict(Marker(worker.address, cut_short + 1, checkpoint))))
         try:
             yield
             path.rename(folder / FINISHED / token)

@@ -15,6 +15,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from gpdask.cluster.attempts import FINISHED, MARKERS, TaskError, read_marker
+from gpdask.cluster.forecast import Forecast
 from gpdask.cluster.status import STATUS, Status
 from gpdask.cluster.tasks import Task
 from gpdask.errors import log
@@ -40,7 +41,7 @@ class Monitor:
         self.tasks = {task.token: task for task in tasks}
         self.left = dict(self.tasks)
         self.failures: dict[str, str] = {}
-        self._estimated_done = self._thread_seconds = 0.0
+        self._forecast = Forecast()
         self._sampled = time.monotonic()
         remove(folder / FAILURES)
         remove(folder / MARKERS)
@@ -53,7 +54,7 @@ class Monitor:
 
     def finish(self, token: str) -> None:
         self.done += 1
-        self._estimated_done += self.left.pop(token).seconds
+        self._forecast.finished(self.left.pop(token))
 
     def fail(self, token: str, error: BaseException) -> None:
         task = self.left.pop(token)
@@ -75,14 +76,15 @@ class Monitor:
         """Write and return the status, given the threads of each live worker."""
         running = self._running(threads)
         now = time.monotonic()
-        self._thread_seconds += len(running) * (now - self._sampled)
+        self._forecast.ran(running, now - self._sampled)
         self._sampled = now
+        left = self._forecast.seconds_left(self.left.values(), sum(threads.values())) if running else None
         status = Status(
             done=self.done,
             running=len(running),
             failed=len(self.failures),
             waiting=len(self.left) - len(running),
-            seconds_left=self._seconds_left(running, sum(threads.values())) if running else None,
+            seconds_left=left,
             driver_alive=bool(dashboard),
             dashboard=dashboard,
             host=socket.gethostname(),
@@ -95,19 +97,10 @@ class Monitor:
             draft.write_text(json.dumps(asdict(status)))
         return status
 
-    def _running(self, workers: Mapping[str, int]) -> dict[str, float]:
-        """How long each running task has run."""
+    def _running(self, workers: Mapping[str, int]) -> list[str]:
+        """The tokens whose markers belong to live workers."""
         tokens = [path.name for path in (self.folder / MARKERS).glob("*") if path.name in self.left]
-        markers = {token: read_marker(self.folder, token) for token in tokens}
-        return {t: max(time.time() - m.started, 0) for t, m in markers.items() if m and m.worker in workers}
-
-    def _seconds_left(self, running: Mapping[str, float], threads: int) -> float:
-        """The estimates of what is left, scaled by how true those of the finished tasks were."""
-        spent = max(self._thread_seconds - sum(running.values()), 0)
-        # Ten seconds of trust in the estimates keep a few quick tasks from setting the scale.
-        scale = (spent + 10) / (self._estimated_done + 10)
-        left = [max(scale * task.seconds - running.get(token, 0), 0) for token, task in self.left.items()]
-        return max(sum(left) / threads, *left)
+        return [t for t in tokens if (marker := read_marker(self.folder, t)) and marker.worker in workers]
 
 
 @contextmanager

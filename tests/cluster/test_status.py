@@ -6,6 +6,7 @@ import time
 import pytest
 
 from gpdask.cluster.attempts import MARKERS, TaskError
+from gpdask.cluster.forecast import Forecast
 from gpdask.cluster.lock import exclusive
 from gpdask.cluster.monitor import Monitor
 from gpdask.cluster.status import STATUS, read_status
@@ -14,6 +15,7 @@ from tests.cluster.toys import toy
 
 HOLDER = """
 import pathlib, sys
+from gpdask.cluster.forecast import Forecast
 from gpdask.cluster.lock import exclusive
 import gpdask.cluster.status
 with exclusive(pathlib.Path(sys.argv[1])):
@@ -36,11 +38,11 @@ def test_a_second_driver_is_refused_until_the_first_is_dead(tmp_path):
 
 @pytest.fixture
 def saved(tmp_path):
-    """Six tasks of 100 s: one failed, one 40 s into its run on a live worker, one on a dead worker."""
+    """Six tasks of 100 s: one failed, one on a live worker, one on a dead worker."""
     monitor = Monitor([toy(tmp_path, name, seconds=100) for name in "abcdef"], tmp_path, already_done=3)
     monitor.fail("f", TaskError("f", "It broke.", ""))
     for token, worker in (("a", "live"), ("b", "dead")):
-        marker = {"worker": worker, "started": time.time() - 40, "attempts": 1, "checkpoint": 0}
+        marker = {"worker": worker, "attempts": 1, "checkpoint": 0}
         (tmp_path / MARKERS / token).write_text(json.dumps(marker))
     monitor.save({"live": 2}, "http://127.0.0.1:1/status")
     return tmp_path
@@ -50,7 +52,7 @@ def test_status_of_a_live_run(saved):
     with exclusive(saved):
         status = read_status(saved)
     assert (status.done, status.running, status.failed, status.waiting) == (3, 1, 1, 4)
-    assert status.seconds_left == pytest.approx((5 * 100 - 40) / 2, abs=2)
+    assert status.seconds_left == pytest.approx(5 * 100 / 2, abs=2)
     for text in (
         "about 4 min left",
         "running: toy a",
@@ -58,6 +60,17 @@ def test_status_of_a_live_run(saved):
         "http://127.0.0.1:1/status",
     ):
         assert text in str(status)
+
+
+def test_time_left_learns_each_methods_pace(tmp_path):
+    slow = [toy(tmp_path, f"slow{i}", group="slow", seconds=100) for i in range(5)]
+    other, forecast = toy(tmp_path, "other", seconds=100), Forecast()
+    forecast.ran(["slow0"], 800)
+    assert forecast.seconds_left(slow[:1], 1) == 200  # overdue, yet not about to end
+    forecast.ran(["slow0"], 200)
+    forecast.finished(slow[0])
+    forecast.ran(["slow1"], 300)
+    assert forecast.seconds_left([*slow[1:], other], 2) == pytest.approx((4000 - 300 + 100) / 2, rel=0.05)
 
 
 def test_nothing_runs_once_the_driver_is_dead(saved):
