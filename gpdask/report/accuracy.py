@@ -31,7 +31,7 @@ def score_figure(results: Results) -> Blocks:
     if not len(results.summary):
         return
     colours, traits = method_colours(results), ranked_scores(results).groupby("trait", sort=False)
-    sheet = Sheet(len(traits), 3, ROW * (len(colours) + 0.6), margin_for(colours), gap=(0.3, 0.55))
+    sheet = Sheet(len(traits), 3, ROW * (len(colours) + 0.6), margin_for(colours), gap=(0.3, 0.62))
     for row, (trait, scores) in enumerate(traits):
         scores = scores.set_index("method")
         names = {
@@ -68,7 +68,7 @@ def score_table(results: Results) -> Blocks:
         "log_mse": ("log MSE", decimals),
     }
     for name, (heading, write) in others.items():
-        columns[heading] = numbers(scores[name], write, scores[f"{name}_se"])  # type: ignore[arg-type]
+        columns[heading] = numbers(scores[name], write, scores[f"{name}_se"])
     undefined = scores["folds_undefined"]
     columns["Folds undefined"] = numbers(undefined.where(undefined > 0), whole, flag=undefined > 0)
     errors = (
@@ -81,7 +81,8 @@ def score_table(results: Results) -> Blocks:
     )
     yield from table(
         "Scores on held-out animals",
-        f"Each trait's highest score is bold, {accuracy}bias is predicted less observed, and the standard errors {errors}.",
+        f"Each trait's highest score is bold, {accuracy}bias is predicted less observed, "
+        f"and the standard errors {errors}.",
         columns,
     )
 
@@ -91,7 +92,7 @@ def difference_figure(results: Results) -> Blocks:
         return
     colours, winners = method_colours(results), ranked_scores(results).query("best")
     rows, columns = wrapped(len(winners), 4)
-    sheet = Sheet(rows, columns, ROW * (len(colours) + 0.6), margin_for(colours), gap=(0.25, 0.6))
+    sheet = Sheet(rows, columns, ROW * (len(colours) + 0.6), margin_for(colours), gap=(0.25, 0.66))
     for number, best in enumerate(winners.to_dict("records")):
         row, column = divmod(number, columns)
         behind = -leads(results, best["trait"], best["method"]).set_index("method")[
@@ -135,11 +136,12 @@ def tests(results: Results) -> Blocks:
     yield from table(
         "Tests between each pair of methods",
         f"Trust the adjusted p (corrected for overlapping folds, then by Holm; bold below {LEVEL}), since "
-        "the Bonferroni t-test on replicates, given for comparison with published work, often calls chance differences real.",
+        "the Bonferroni t-test on replicates, given for comparison with published work, "
+        "often calls chance differences real.",
         {
             "Trait": texts(pairs["trait"]),
             "Method": texts(pairs["method_a"], "method"),
-            "Less": texts(pairs["method_b"], "method"),
+            "Compared with": texts(pairs["method_b"], "method"),
             "Difference": numbers(pairs["difference"], signed),
             "95% interval": texts(map(interval, pairs["ci_low"], pairs["ci_high"]), "number"),
             "Gain": numbers(pairs["gain_percent"], percent),
@@ -158,7 +160,7 @@ def scatter_figures(results: Results) -> Blocks:
     for trait, animals in first.dropna(subset=["observed", "predicted"]).groupby("trait", sort=False):
         methods = animals.groupby("method", sort=False)
         rows, columns = wrapped(max(len(methods), 3), 6)
-        sheet = Sheet(rows, columns, min(5.6 / columns, 1.6), gap=(0.14, 0.6))
+        sheet = Sheet(rows, columns, min(5.6 / columns, 1.6), gap=(0.2, 0.6))
         for number, (method, points) in enumerate(methods):
             row, column = divmod(number, columns)
             axes = sheet.panel(row, column, str(method), x="Predicted", y="" if column else "Observed")
@@ -172,6 +174,7 @@ def scatter_figures(results: Results) -> Blocks:
                 markersize=size,
                 alpha=0.5,
                 rasterized=True,
+                antialiased=False,  # unseen at this resolution, and several times the bytes
             )
             # The same limits in every panel, so that spreads can be compared.
             axes.update_datalim(animals[["predicted", "observed"]].agg(["min", "max"]).to_numpy())
@@ -186,6 +189,7 @@ def scatter_figures(results: Results) -> Blocks:
         yield Figure(
             f"predictions {trait}",
             f"Predicted and observed {trait}",
-            f"Points are {which}, held out{replicate}; unbiased predictions scatter evenly about the dashed line.",
+            f"Points are {which}, held out{replicate}; "
+            "unbiased predictions scatter evenly about the dashed line.",
             sheet.svg(),
         )

@@ -72,7 +72,7 @@ def answer(results: Results) -> Answer:
         findings = [_validated(results, trait, scores[scores["trait"] == trait]) for trait in traits]
         headline = _headline(findings, compared=len(results.comparisons) > 0)
         what = f"{counted(len(methods), 'method')} on {counted(len(traits), 'trait')}"
-        scope = f"{what}, tested by {results.about['design']}, with {scope}."
+        scope = f"{what}, tested by {results.about['design']}: {scope}."
     return Answer(headline, scope, findings, _notes(results))
 
 
@@ -100,6 +100,8 @@ def _headline(findings: list[Finding], compared: bool) -> str:
         if clear:
             return f"{first.method} is clearly best for {first.trait}"
         return f"{first.method} scores highest for {first.trait}, but is not clearly best"
+    if not clear and all(finding.method == first.method for finding in findings):
+        return f"{first.method} scores highest for every trait, but is not clearly best"
     if not clear:
         return "No method is clearly best for any trait"
     winners = {finding.method for finding in clear}
@@ -167,18 +169,17 @@ def _fitted(results: Results, trait: str) -> Finding:
 
 
 def _notes(results: Results) -> list[str]:
-    fits = results.fits.reindex(columns=["trait", "boundary", "converged"])
+    fits = results.fits.reindex(columns=["trait", "method", "boundary", "converged"])
     troubles = {
         "failed, and the results here are from the rest": results.failures,
-        "stopped before the predictions had converged; more iterations would steady them": fits[
+        "stopped before the predictions had converged; more iterations would help": fits[
             fits["converged"] == 0
         ],
-        "ended with a variance at its boundary, so h² is near 0 or 1 and has no standard error": fits[
-            fits["boundary"] == 1
-        ],
+        "ended with a variance at its boundary, so h² has no standard error": fits[fits["boundary"] == 1],
     }
     notes = [
-        f"{counted(len(rows), 'fit')} ({listed(rows['trait'].unique())}) {trouble}."
+        f"{counted(len(rows), 'fit')} of {_named(rows['method'], 'method')} "
+        f"on {_named(rows['trait'], 'trait')} {trouble}."
         for trouble, rows in troubles.items()
         if len(rows)
     ]

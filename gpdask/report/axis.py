@@ -37,7 +37,7 @@ class GenomeAxis:
         codes, names = pd.factorize(chromosome)
         placed = is_placed(
             pd.DataFrame({"chromosome": pd.Categorical.from_codes(codes, names), "position": position})
-        )  # type: ignore[arg-type]
+        )
         ranked = sorted(range(len(names)), key=lambda k: _natural(names[k]))
         group = np.where(placed, np.argsort(ranked)[codes], len(names))
         local = np.where(placed, position, np.arange(1, len(position) + 1))

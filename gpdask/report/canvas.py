@@ -64,7 +64,7 @@ def house_style() -> Iterator[None]:
 
 
 def label(text: str, inches: float = 1.7) -> str:
-    """A user's text, fit for XML and for this width. Its middle goes first, since settings differ at the end."""
+    """A user's text, fit for XML and for this width. It keeps both ends, where labels differ."""
     text, most = "".join(c if c.isprintable() else " " for c in text), max(int(inches / _LETTER), 5)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
 
@@ -146,7 +146,7 @@ def wrapped(count: int, most: int) -> tuple[int, int]:
 def dot_plot(
     axes: Axes, colours: Mapping[str, str], values: pd.Series, low: pd.Series, high: pd.Series, named: bool
 ) -> None:
-    """One row for each method of `colours`: its value, and a bar from `low` to `high`, all indexed by method."""
+    """A row for each method of `colours`: a dot, and a bar from `low` to `high` (Series by method)."""
     for row, (method, colour) in enumerate(colours.items()):
         if np.isfinite(value := values.get(method, np.nan)):
             axes.plot([low[method], value, high[method]], [row] * 3, color=colour, marker="o", markevery=[1])

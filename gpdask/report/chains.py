@@ -8,12 +8,12 @@ from gpdask.report.canvas import MUTED, WASH, WIDTH, Sheet, label
 from gpdask.study.results import Results
 
 LEAST_EFFECTIVE_SIZE, MOST_RHAT, MOST_GEWEKE = 100, 1.1, 3
-_NAMES = {
-    "genetic_variance": "genetic variance",
-    "residual_variance": "residual variance",
-    "polygenic_variance": "polygenic variance",
-    "included": "SNPs with an effect",
-    "pi": "π",
+_QUANTITIES = {  # a name, and a shorter one
+    "genetic_variance": ("genetic variance σg²", "σg²"),
+    "residual_variance": ("residual variance σe²", "σe²"),
+    "polygenic_variance": ("polygenic σu²", "σu²"),
+    "included": ("SNPs with an effect", "SNPs"),
+    "pi": ("π", "π"),
 }
 _MOST_TRACES = 8
 
@@ -27,8 +27,8 @@ def diagnostics(results: Results) -> Blocks:
     yield from table(
         "Convergence",
         f"An effective size below {LEAST_EFFECTIVE_SIZE}, an R-hat above {MOST_RHAT} or a Geweke |z| above "
-        f"{MOST_GEWEKE} in any fit is marked: it calls for longer chains before that quantity is quoted, but is "
-        "common and no fault in converged predictions, which settle long before π does.",
+        f"{MOST_GEWEKE} in any fit is marked: it calls for longer chains before that quantity is quoted, "
+        "but is common and no fault in converged predictions, which settle long before π does.",
         keys(rows)
         | {
             "Predictions converged": [
@@ -40,7 +40,7 @@ def diagnostics(results: Results) -> Blocks:
             "Highest Geweke |z|": numbers(
                 rows["geweke"], lambda v: decimals(v, 1), flag=rows["geweke"] > MOST_GEWEKE
             ),
-            "Not yet settled": texts(rows["unsettled"]),
+            "Not yet settled": texts(rows["unsettled"], "number"),
         },
     )
 
@@ -53,7 +53,8 @@ def unconverged(results: Results) -> Blocks:
     )
     yield from table(
         "Chains whose predictions had not converged",
-        "Agreement is the correlation between predictions from a chain's two halves, so a value near 1 means that little would change.",
+        "Agreement is the correlation between predictions from a chain's two halves, "
+        "so a value near 1 means that little would change.",
         keys(fits)
         | {
             "Replicate": texts(fits["replicate"]),
@@ -72,7 +73,7 @@ def trace_figure(results: Results) -> Blocks:
     troubled = ~typical & (fits["converged"] == 0)
     fits = fits[typical | (troubled & (troubled.cumsum() <= _MOST_TRACES - typical.sum()))].sort_index()
     traces, colours = results.traces.sel(fit=fits.index.to_numpy()), method_colours(results)
-    names = [name for name in _NAMES if name in traces and traces[name].notnull().any()]
+    names = [name for name in _QUANTITIES if name in traces and traces[name].notnull().any()]
     sheet = Sheet(len(fits), len(names), 0.62, left=0.45, gap=(0.48, 0.6), top=0.36)
     for row, fit in enumerate(fits.to_dict("records")):
         sheet.write(0.45, sheet.top_of(row) + 0.21, _describe(fit), weight="bold")
@@ -81,7 +82,7 @@ def trace_figure(results: Results) -> Blocks:
             if np.isnan(chains).all():
                 continue
             axes = sheet.panel(row, column, x="Iteration" if row == len(fits) - 1 else "")
-            axes.text(0, 1.08, _NAMES[name], transform=axes.transAxes, color=MUTED)
+            axes.text(0, 1.08, _QUANTITIES[name][0], transform=axes.transAxes, color=MUTED)
             axes.axvspan(0, fit["burn_in"], color=WASH, linewidth=0)
             x = np.linspace(0, fit["iterations"], chains.shape[1])
             for number, chain in enumerate(chains):
@@ -91,7 +92,8 @@ def trace_figure(results: Results) -> Blocks:
         "traces",
         "Chain traces",
         "A settled chain wanders about one level after its shaded burn-in; shown are each method's least "
-        f"converged fit and, up to {_MOST_TRACES} rows, that of other traits whose predictions had not converged.",
+        f"converged fit and, up to {_MOST_TRACES} rows, that of other traits "
+        "whose predictions had not converged.",
         sheet.svg(),
     )
 
@@ -105,8 +107,8 @@ def _sampled(results: Results) -> pd.DataFrame:
 def _worst(fits: pd.DataFrame) -> dict[str, object]:
     """The worst of each diagnostic over these fits and their quantities, and the quantities that it marks."""
     ess, rhat, geweke = (
-        fits.reindex(columns=[f"{name}_{kind}" for name in _NAMES])
-        .set_axis(list(_NAMES.values()), axis=1)
+        fits.reindex(columns=[f"{name}_{kind}" for name in _QUANTITIES])
+        .set_axis([symbol for _, symbol in _QUANTITIES.values()], axis=1)
         .abs()
         for kind in ("ess", "rhat", "geweke")
     )

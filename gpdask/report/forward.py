@@ -42,7 +42,8 @@ def year_figure(results: Results) -> Blocks:
     yield Figure(
         "years",
         "Validation by year",
-        "Scores tend to fall as animals grow more distant from the training set; bars are one bootstrap standard error.",
+        "Scores tend to fall as animals grow more distant from the training set; "
+        "bars are one bootstrap standard error.",
         sheet.svg(),
     )
 

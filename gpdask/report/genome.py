@@ -13,6 +13,7 @@ from gpdask.report.canvas import MUTED, RULE, WASH, Sheet, label, tick_text
 from gpdask.study.results import Results
 
 _COLUMNS = 900
+_THIN = 0.72  # points: three pixels
 _LANE = 0.58  # inches
 _FOOT, _HEAD = 0.08, 0.72  # the part of a lane that its values fill; its name is above
 
@@ -27,7 +28,7 @@ class _Lane(NamedTuple):
     high: float
 
     def height(self, values: np.ndarray | float, number: int) -> np.ndarray:
-        return np.interp(values, (self.low, self.high), (_FOOT, _HEAD)) - number - 1
+        return np.asarray(np.interp(values, (self.low, self.high), (_FOOT, _HEAD)) - number - 1)
 
 
 def genome_figures(results: Results) -> Blocks:
@@ -41,8 +42,8 @@ def genome_figures(results: Results) -> Blocks:
         yield Figure(
             f"effects {trait}",
             f"SNP effects on {trait}",
-            f"Lines are effects per allele copy{averaged(results)}, on each method's own scale, and the close-up "
-            f"surrounds {name} (▾), the SNP that stands out most across methods.",
+            f"Lines are effects per allele copy{averaged(results)}, on each method's own scale, and "
+            f"the close-up surrounds {name} (▾), the SNP that stands out most across methods.",
             _draw(axis, effects, top),
         )
         if pips := _lanes(results, axis, number, ("pip",)):
@@ -81,7 +82,7 @@ def _draw(axis: GenomeAxis, lanes: list[_Lane], top: int) -> bytes:
     mapped = axis.stretches[0].placed
     sheet = Sheet(1, 4, max(_LANE * len(lanes), 1.0), gap=(0.18, 0), top=0.12)
     whole = sheet.panel(0, 0, x="Chromosome" if mapped else "SNP number (the genotypes have no map)", span=3)
-    _needles(whole, axis.x, lanes, slice(None), _COLUMNS, 0.45, top)
+    _needles(whole, axis.x, lanes, slice(None), _COLUMNS, _THIN, top)
     whole.set_xlim(0, axis.stretches[-1].stop)
     if mapped:
         _chromosomes(whole, axis, len(lanes))
@@ -96,7 +97,7 @@ def _draw(axis: GenomeAxis, lanes: list[_Lane], top: int) -> bytes:
     name = f"Chromosome {label(stretch.name, 0.6)}, Mb" if stretch.placed else "SNP number"
     close = sheet.panel(0, 3, x=name)
     x = axis.local[near] / (1e6 if stretch.placed else 1)
-    _needles(close, x, lanes, near, _COLUMNS // 3, 1.1 if len(x) < 100 else 0.45, top - near.start)
+    _needles(close, x, lanes, near, _COLUMNS // 3, 2 * _THIN if len(x) < 100 else _THIN, top - near.start)
     close.xaxis.set_major_locator(MaxNLocator(3, integer=not stretch.placed))
     return sheet.svg()
 
@@ -116,6 +117,7 @@ def _needles(
             linewidth=width,
             solid_capstyle="butt",
             rasterized=len(x) > 100,
+            antialiased=False,
             snap=False,
         )
     zeros = [lane.height(0, number) for number, lane in enumerate(lanes)]

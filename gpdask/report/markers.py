@@ -23,7 +23,7 @@ from gpdask.report.canvas import MUTED, ROW, Sheet, dot_plot, margin_for, wrappe
 from gpdask.study.results import Results
 
 _LEVELS = {"snp_pip": "SNPs", "set_pip": "Sets", "set_nonadditive_pip": "Sets, non-additive"}
-_LAYERS = {"pve_snp": "SNP layer", "pve_set": "Set layer", "pve_background": "Background"}
+_LAYERS = {"pve_snp": "SNP layer", "pve_set": "set layer", "pve_background": "background"}
 _MOST_BARS = 40
 _LEADING = 3
 
@@ -76,8 +76,8 @@ def inclusion(results: Results) -> Blocks:
         )
     yield from table(
         "Posterior inclusion probabilities (PIPs)",
-        "A PIP is the probability that a SNP or a set has an effect of its own, beyond any genomic background "
-        "in the model; ranges are over all fits.",
+        "A PIP is the probability that a SNP or a set has an effect of its own, beyond any genomic "
+        "background in the model; ranges are over all fits.",
         columns,
     )
 
@@ -93,7 +93,8 @@ def leading_sets(results: Results) -> Blocks:
     placed = sets["position"] > 0
     yield from table(
         "Sets with the highest PIPs",
-        f"These are each method's first {_LEADING} sets{averaged(results)}; one with a low PIP is no evidence of an effect.",
+        f"These are each method's first {_LEADING} sets{averaged(results)}; "
+        "one with a low PIP is no evidence of an effect.",
         keys(sets)
         | {
             "Set": texts(sets["name"]),
@@ -117,11 +118,10 @@ def variance_explained(results: Results) -> Blocks:
         if method in fits["method"].to_numpy()
     }
     traits = fits.groupby("trait", sort=False)
-    sheet = Sheet(len(traits), len(layers), ROW * (len(colours) + 0.6), margin_for(colours), gap=(0.3, 0.42))
+    sheet = Sheet(len(traits), len(layers), ROW * (len(colours) + 0.6), margin_for(colours), gap=(0.3, 0.62))
     for row, (trait, own) in enumerate(traits):
         for column, (name, heading) in enumerate(layers.items()):
-            x = f"PVE, {heading.lower()}" if row == len(traits) - 1 else ""
-            axes = sheet.panel(row, column, "" if column else str(trait), x=x)
+            axes = sheet.panel(row, column, "" if column else str(trait), x=f"PVE, {heading}")
             values = own.groupby("method")[name]
             mean, error = values.mean(), values.sem()
             dot_plot(axes, colours, mean, mean - error, mean + error, named=not column)
@@ -129,12 +129,14 @@ def variance_explained(results: Results) -> Blocks:
             axes.set_xlim(-0.03 * top, top)
     bars = " (bars: standard errors over folds)" if averaged(results) else ""
     shrunken = (
-        ", and those of a method with a background are shrunken training variances that do not sum to h²"
+        ", and beside a background they are shrunken variances that do not sum to h²"
+        if "pve_background" in layers
+        else ""
     )
     yield Figure(
         "variance explained",
         "Phenotypic variance explained (PVE)",
-        f"A higher PVE for sets than for SNPs is no evidence of non-additive effects, since these shares{bars} "
-        f"describe the fit to the training records{shrunken if 'pve_background' in layers else ''}.",
+        f"A higher PVE for sets than for SNPs is no evidence of non-additive effects, since these "
+        f"shares{bars} describe the fit to the training records{shrunken}.",
         sheet.svg(),
     )

@@ -57,6 +57,7 @@ def _render(results: "Results", **content: object) -> str:
         lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    environment.filters["pieces"] = re.compile(r"(?<=[:,])").split  # where a method's label may wrap
     environment.filters["decimals"] = decimals
     return environment.get_template("report.html").render(
         about=results.about, answer=answer(results), colours=method_colours(results), **content

@@ -51,7 +51,7 @@ def variances(results: Results) -> Blocks:
     yield from table(
         "Heritability and variances",
         f"h² is the genetic share of the variance of a typical record{averaged(results)}, with one fit's "
-        "standard error where the method gives it.",
+        "standard error; with weights, the residual variance is for weight 1 (reliability 0.5).",
         columns,
     )
 

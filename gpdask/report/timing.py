@@ -38,7 +38,8 @@ def time_figure(results: Results) -> Blocks:
     yield Figure(
         "time",
         "Time by method",
-        "Dots are means and bars run from the quickest fit to the slowest, on a scale that rises tenfold at each tick.",
+        "Dots are means and bars run from the quickest fit to the slowest, "
+        "on a scale that rises tenfold at each tick.",
         sheet.svg(),
     )
 
@@ -47,6 +48,7 @@ def time_table(results: Results) -> Blocks:
     seconds = trait_by_method(results, "seconds")
     yield from table(
         "Seconds for one fit",
-        f"Times{averaged(results) and ' are averaged over folds and'} leave out what the whole study shares, such as the relationship matrix.",
+        f"Each is a fit's own time{averaged(results)}, without what the whole study shares, "
+        "such as the relationship matrix.",
         {"Trait": texts(seconds.index)} | by_method(seconds, significant),
     )
