@@ -9,6 +9,7 @@ from gpdask.report.blocks import counted, decimals, fit_means, interval, listed,
 from gpdask.study.results import Results
 
 LEVEL = 0.05
+_CHANCE = "May be chance"
 
 
 class Finding(NamedTuple):
@@ -78,7 +79,11 @@ def answer(results: Results) -> Answer:
 
 def _named(names: pd.Series, noun: str) -> str:
     distinct = names.unique()
-    return listed(distinct) if sum(map(len, distinct)) <= 40 else counted(len(distinct), noun)
+    return (
+        listed(distinct)
+        if len(distinct) == 1 or sum(map(len, distinct)) <= 40
+        else counted(len(distinct), noun)
+    )
 
 
 def _headline(findings: list[Finding], compared: bool) -> str:
@@ -86,6 +91,8 @@ def _headline(findings: list[Finding], compared: bool) -> str:
     clear = [finding for finding in scored if finding.clear]
     if not scored:
         return "No method could be scored"
+    if all(finding.verdict == _CHANCE for finding in scored):
+        return "No prediction is clearly better than chance"
     first = scored[0]
     if not compared:
         low, high = min(f.value for f in scored), max(f.value for f in scored)
@@ -123,7 +130,7 @@ def _validated(results: Results, trait: str, scores: pd.DataFrame) -> Finding:
     if not words and np.isfinite(best["slope"]):
         words = f"The slope of observed on predicted is {decimals(best['slope'], 2)}, where 1 is ideal."
     if best["score"] <= 0 or best["score"] < 2 * best["score_se"]:
-        verdict, clear = "May be chance", False
+        verdict, clear = _CHANCE, False
         words = f"This {best['measure']} is not clearly above zero. {words}"
     return Finding(
         trait, words, best["method"], best["measure"], best["score"], best["score_se"], verdict, clear
@@ -140,8 +147,9 @@ def _verdict(others: pd.DataFrame) -> tuple[str, str, bool]:
     beaten = (others["p_holm"] < LEVEL) & (others["difference"] > 0)
     rival = tested.iloc[0]
     p = p_value(rival["p_holm"])
+    opening = "It leads" if rival["difference"] >= 0 else "On the folds that both scored, it differs from"
     words = (
-        f"It leads {rival['method']} by {decimals(rival['difference'])} (95% interval "
+        f"{opening} {rival['method']} by {decimals(rival['difference'])} (95% interval "
         f"{interval(rival['ci_low'], rival['ci_high'])}; adjusted p {p if '<' in p else f'= {p}'})."
     )
     if beaten.all():

@@ -44,14 +44,15 @@ def variances(results: Results) -> Blocks:
     for name, heading in _VARIANCES.items():
         columns[heading] = numbers(rows[name], significant, rows[f"{name}_se"])
     columns |= {
-        "π (share with no effect)": numbers(rows["pi"]),
+        "Share with no effect, π": numbers(rows["pi"]),
         "SNPs with an effect": numbers(rows["included"], whole),
         "Fits at a boundary": texts(f"{share:.0%}" if share > 0 else None for share in rows["boundary"]),
     }
     yield from table(
         "Heritability and variances",
         f"h² is the genetic share of the variance of a typical record{averaged(results)}, with one fit's "
-        "standard error; with weights, the residual variance is for weight 1 (reliability 0.5).",
+        "standard error; with weights, the residual variance is for weight 1 (reliability 0.5)"
+        + ("; see Chains before quoting a sampler's values." if "converged" in results.fits else "."),
         columns,
     )
 

@@ -41,8 +41,9 @@ def test_the_lead_is_over_the_runner_up_whichever_way_the_pair_was_tested(run):
 
 
 def test_a_score_within_two_errors_of_zero_wins_nothing(run):
-    finding = answer(outcome(run, [0.01] * 3, error=0.31)).findings[0]
-    assert finding.verdict == "May be chance" and not finding.clear
+    found = answer(outcome(run, [0.01] * 3, error=0.31))
+    assert found.findings[0].verdict == "May be chance"
+    assert found.headline == "No prediction is clearly better than chance"
 
 
 def test_accuracy_ranks_the_methods_where_there_are_reliabilities(run):
