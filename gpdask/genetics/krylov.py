@@ -40,7 +40,7 @@ def lanczos(multiply: Product, y: np.ndarray, dof: int, probes: int, rng: np.ran
     """
     n, width = len(y), probes + 1
     if n <= _EXACT_UP_TO:
-        values, vectors = np.linalg.eigh(multiply(np.eye(n)))
+        values, vectors = np.linalg.eigh(multiply(np.eye(n)).astype(float))
         spectrum = Spectrum(np.maximum(values, 0), np.ones(n), (y @ vectors) ** 2, dof)
         return Subspace(spectrum, np.eye(n), vectors)
     start = np.vstack([y, rng.choice([-1.0, 1.0], (probes, n))])

@@ -6,6 +6,7 @@ from gpdask.data.columns import Columns
 from gpdask.genetics import lapack
 from gpdask.genetics.grm import Grm
 from gpdask.genetics.training import Training
+from gpdask.genetics.transform import transformed
 
 
 def relationship_matrix(training: Training) -> np.ndarray:
@@ -47,8 +48,7 @@ class Whitened:
 
     def transformed(self, absorbed: np.ndarray, factor: float) -> Columns:
         """factor · TX in 8 bits, for a T that went through `absorb`."""
-        blocks = (block @ absorbed.T for _, block in self.columns.dense())
-        rotated = Columns.rounded(blocks, len(self.columns), len(absorbed))
+        rotated = transformed(absorbed, (block for _, block in self.columns.dense(96)), len(self.columns))
         return rotated.scaled(np.full(len(rotated), factor * self.scale))
 
     def genetic_values(self, effects: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpdask.kernels.jit import kernel
+from gpdask.kernels.jit import inner, kernel
 from gpdask.kernels.simd import (
     GROUP,
     LANES,
@@ -50,7 +50,12 @@ def as_vector(values: np.ndarray) -> np.ndarray:
     return vector
 
 
-@kernel
+def gram_diagonal(gram: np.ndarray) -> np.ndarray:
+    """Each column's product with itself, from `gram_blocks`."""
+    return gram[np.arange(len(gram)), np.arange(len(gram)) % BLOCK]
+
+
+@inner
 def _accumulate(sums: Any, group: Any, pair: int, table: Any, vector: np.ndarray, at: int) -> Any:
     x0, x1 = decode_pair(group, pair, table)
     if LANES == 16:  # 32 registers leave room for two chains of sums a column
@@ -58,7 +63,7 @@ def _accumulate(sums: Any, group: Any, pair: int, table: Any, vector: np.ndarray
     return sums[0] + x0 * load(vector, at) + x1 * load(vector, at + LANES), sums[1]
 
 
-@kernel
+@inner
 def dots(
     data: np.ndarray, tables: np.ndarray, start: int, stop: int, vector: np.ndarray, out: np.ndarray
 ) -> None:
@@ -83,7 +88,7 @@ def dots(
         out[b - start], out[a - start] = total(sb[0] + sb[1]), total(sa[0] + sa[1])
 
 
-@kernel
+@inner
 def add_columns(
     data: np.ndarray,
     tables: np.ndarray,
@@ -123,7 +128,7 @@ def add_columns(
                 store(vector, at, load(vector, at) + load(weights, at) * ((a1 + b1) + (c1 + d1)))
 
 
-@kernel
+@inner
 def decode(data: np.ndarray, tables: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
     """Write columns start:stop as the rows of `out`, (columns, padded animals) float32."""
     groups = out.shape[1] // GROUP
@@ -213,7 +218,7 @@ def sum_sets(
         add_columns(data, tables, columns[first:], factors[first:], start[g + 1] - first, ones, out[g])
 
 
-@kernel
+@inner
 def subtract_row(products: np.ndarray, gram: np.ndarray, row: int, change: float) -> None:
     """Keep a block's dot products with the residual current, after one of its effects has changed."""
     for k in range(0, BLOCK, LANES):

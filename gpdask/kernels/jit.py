@@ -39,9 +39,11 @@ def _cache_folder(module: str) -> str:
     return str(Path(root, total.hexdigest()[:16]))
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], counts_references: bool = True) -> Any:
     """Compile on first use, release the GIL, and keep the machine code on disk where that is possible."""
-    compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy", _nrt=counts_references)(
+        function
+    )
     settings = vars(numba.config)
     usual, settings["CACHE_DIR"] = settings["CACHE_DIR"], _cache_folder(function.__module__)
     try:
@@ -52,3 +54,8 @@ def kernel(function: Callable[..., Any]) -> Any:
     finally:
         settings["CACHE_DIR"] = usual
     return compiled
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """A `kernel` that creates no array, and so can do without numba's atomic reference counts."""
+    return kernel(function, counts_references=False)

@@ -128,6 +128,18 @@ def popcount(_: Any, vector: Any) -> Any:
     return words(words), lambda _, builder, __, arguments: _call(builder, name, _INTS, *arguments)
 
 
+@intrinsic
+def multiply_pairs(_: Any, left: Any, right: Any) -> Any:
+    """Each lane holds two int16; the sum of their two products, which x86 does in one instruction."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        narrow, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
+        products = builder.mul(*(builder.sext(builder.bitcast(side, narrow), wide) for side in arguments))
+        return builder.add(*(_shuffle(builder, products, list(range(k, 2 * LANES, 2))) for k in (0, 1)))
+
+    return words(words, words), generate
+
+
 def _define(operation: Callable[..., Any], instructions: dict[Vector, str]) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:

@@ -4,7 +4,7 @@
 that is not linear. With θ = w = 0 this is GBLUP.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar
 
@@ -18,6 +18,7 @@ from gpdask.genetics.grm import Grm
 from gpdask.genetics.relationship import Whitened, relationship_matrix
 from gpdask.genetics.reml import Spectrum, heritability
 from gpdask.genetics.training import Training
+from gpdask.genetics.transform import transformed
 from gpdask.methods.base import Context, Model, Prediction
 from gpdask.methods.network import Network, Neurons, describe_sets, hidden_layer
 from gpdask.methods.variational import Layer
@@ -56,10 +57,11 @@ class BannGblup(Network):
         sd, sets = np.sqrt(training.variance), context.upstream["sets"].load()
         background = _Background(training, training.adjusted / sd)
         whitened, gblup_ratio = background.whitened, background.ratio
-        scale = whitened.scale * np.sqrt(len(whitened.columns))  # one for all SNPs, so that XX'/J is G
-        sparse, pip, rest = self._snp_layer(background, scale, context)
+        sparse, pip, rest = self._snp_layer(background, context)
         neurons = Neurons(sets, sparse + background.effects(rest))
-        hidden = background.rotate(neurons.train(whitened.columns, keep_trend=False), len(neurons))
+        hidden = transformed(
+            background.transform, neurons.train(whitened.columns, keep_trend=False), len(neurons)
+        )
         schedule = self.schedule((0.01,), learn_sigma=False, top=_DENSEST)
         layer = background.layer(hidden, rest).fit(schedule, context.checkpoint, "sets")
         spread = background.effects(rest - hidden.combine(layer.mean))
@@ -84,12 +86,12 @@ class BannGblup(Network):
         return Prediction(breeding_value, breeding_value + hidden_layer(model, columns))
 
     def _snp_layer(
-        self, background: "_Background", scale: float, context: Context
+        self, background: "_Background", context: Context
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Fit θ and κ in turn. Returns θ per allele copy, its PIPs, and the rotated records less Xθ."""
-        columns = background.whitened.columns
-        snps = background.rotate((block for _, block in columns.dense()), len(columns))
-        snps = snps.scaled(np.full(len(snps), scale))
+        whitened = background.whitened
+        root_snps = np.sqrt(len(whitened.columns))  # one scale for all SNPs, so that XX'/J is G
+        snps = whitened.transformed(background.transform, root_snps)
         # A selected SNP explains about 0.1%, 1% or 10% of the genetic variance.
         sigma = np.array([0.001, 0.01, 0.1]) * max(background.ratio, 0.05)
         schedule = self.schedule(sigma.tolist(), learn_sigma=False, top=_DENSEST)
@@ -97,11 +99,11 @@ class BannGblup(Network):
             brief = replace(schedule, models=min(self.models, _EARLY_MODELS))
             layer = background.layer(snps, background.y).fit(brief, context.checkpoint, f"round{early}")
             uncertainty = sum(
-                layer.variance[part].astype(np.float32) @ block**2 for part, block in snps.dense(256)
+                layer.variance[part].astype(np.float32) @ block**2 for part, block in snps.dense(32)
             )
             background.estimate((background.y - snps.combine(layer.mean)) ** 2 + uncertainty)
         layer = background.layer(snps, background.y).fit(schedule, context.checkpoint, "snps")
-        return scale * layer.mean, layer.pip, background.y - snps.combine(layer.mean)
+        return root_snps * whitened.scale * layer.mean, layer.pip, background.y - snps.combine(layer.mean)
 
 
 class _Background:
@@ -116,9 +118,9 @@ class _Background:
         self._values = np.maximum(lapack.eigen(vectors), 0).astype(float)
         self._size = self._values + 0.05 * self._values.mean()
         self._dof = training.n_animals - training.fixed.rank
-        self._transform = self.whitened.absorb(vectors)
-        self._transform /= np.sqrt(self._size)[:, None].astype(np.float32)
-        self.y = (self._transform @ y.astype(np.float32)).astype(float)
+        self.transform = self.whitened.absorb(vectors)
+        self.transform /= np.sqrt(self._size)[:, None].astype(np.float32)
+        self.y = (self.transform @ y.astype(np.float32)).astype(float)
         self.estimate(self.y**2)
 
     def estimate(self, squares: np.ndarray) -> None:
@@ -127,30 +129,10 @@ class _Background:
         self.ratio = spectrum.best_ratio(_RATIO_BOUNDS)
         self._weights = self._size / (1 + self.ratio * self._values)
 
-    def rotate(self, blocks: Iterable[np.ndarray], count: int) -> Columns:
-        """Columns over animals, given in blocks, as columns over the rows."""
-        rotated = (block @ self._transform.T for block in _regrouped(blocks, 512))
-        return Columns.rounded(rotated, count, len(self.y))
-
     def layer(self, columns: Columns, y: np.ndarray) -> Layer:
         return Layer(columns, y, self._weights, self._dof)
 
     def effects(self, rest: np.ndarray) -> np.ndarray:
         """The background that rotated residuals imply, as effects per allele copy."""
-        by_animal = (rest * self._weights).astype(np.float32) @ self._transform
+        by_animal = (rest * self._weights).astype(np.float32) @ self.transform
         return self.ratio * self.whitened.scale**2 * self.whitened.columns.correlate(by_animal).astype(float)
-
-
-def _regrouped(blocks: Iterable[np.ndarray], height: int) -> Iterator[np.ndarray]:
-    """Join short blocks, since a matrix product needs tall ones to be quick."""
-    held: list[np.ndarray] = []
-    for block in blocks:
-        if not held and len(block) >= height:
-            yield block
-            continue
-        held.append(block.copy())
-        if sum(map(len, held)) >= height:
-            yield np.concatenate(held)
-            held = []
-    if held:
-        yield np.concatenate(held)

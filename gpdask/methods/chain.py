@@ -26,7 +26,7 @@ class Posterior:
     """Sums over a chain's kept iterations."""
 
     kept: int
-    sums: np.ndarray  # (3, SNPs), as in `State`
+    sums: np.ndarray  # (3, SNPs) of the effects, their squares, and being outside the first class
     polygenic: np.ndarray
     trace: np.ndarray  # (iterations, TRACED), burn-in included
     burn_in: int
@@ -133,7 +133,10 @@ class Chain:
                 book[name][_BATCHES // 2 :] = 0
             return
         book["kept"][batch] = since // self.data.thin - book["kept"].sum()
-        book["batch_sums"][batch], book["batch_polygenic"][batch] = self.state.sums, self.state.polygenic_sum
+        book["batch_sums"][batch], book["batch_polygenic"][batch] = (
+            self.state.sums.T,
+            self.state.polygenic_sum,
+        )
         self.state.sums[:], self.state.polygenic_sum[:] = 0, 0
 
     def _note_draw(self, since: int) -> None:

@@ -12,7 +12,7 @@ from gpdask.errors import InputError
 from gpdask.files import cached_file_digest
 from gpdask.genetics import reliability
 from gpdask.genetics.training import Training
-from gpdask.kernels.columns import as_vector
+from gpdask.kernels.columns import as_vector, gram_diagonal
 from gpdask.kernels.gibbs import OTHER_DF, POLYGENIC, RESIDUAL, SNP, TRACED, Data, Mixture, Sparse, State
 from gpdask.methods.base import Context, Method, Model
 from gpdask.methods.chain import AGREEMENT, Chain, Posterior
@@ -89,7 +89,7 @@ class Sampler(Method):
         prior, sd = self.prior(), np.sqrt(training.variance)
         columns, shift = training.columns()
         data = self._data(training, columns.gram(training.weights), sd)
-        mixture = self._mixture(prior, training)
+        mixture = self._mixture(prior, training, data.squares > 0)
         draws = reliability.draws_to_keep(len(columns)) // self.chains * context.reliabilities
         posteriors = []
         for number, rng in enumerate(np.random.default_rng(context.seed).spawn(self.chains)):
@@ -121,12 +121,12 @@ class Sampler(Method):
         design, root, kinship = (
             Sparse(m.indptr.astype(np.uint32), m.indices.astype(np.uint32), m.data) for m in matrices
         )
-        weights = as_vector(training.weights)
+        genotypes = as_vector(training.weights), gram, gram_diagonal(gram), training.fixed.design.shape[1]
         return Data(
-            training.adjusted / sd, weights, gram, design, root, kinship, record, self._burn_in, self.thin
+            training.adjusted / sd, *genotypes, design, root, kinship, record, self._burn_in, self.thin
         )
 
-    def _mixture(self, prior: Prior, training: Training) -> Mixture:
+    def _mixture(self, prior: Prior, training: Training, varies: np.ndarray) -> Mixture:
         """The prior in numbers, for records of unit variance."""
         ratios, shares, means = np.array(prior.ratios, float), np.array(prior.shares), training.panel.means
         inclusion = read_inclusion(prior.file, training.panel)
@@ -140,9 +140,17 @@ class Sampler(Method):
         scale[RESIDUAL] = (1 - self.h2) * (OTHER_DF - 2)
         scale[SNP] = self.h2 * (1 - polygenic) / (expected @ (means * (1 - means / 2))) * (prior.df - 2)
         scale[POLYGENIC] = self.h2 * polygenic * (OTHER_DF - 2)
-        learn = prior.start is not None
+        learn, counts = prior.start is not None, (int(varies.sum()), int(np.isnan(inclusion[varies]).sum()))
         return Mixture(
-            ratios, float(prior.df), scale, prior.own_variance, learn, inclusion, prior.proposals, prior.every
+            ratios,
+            float(prior.df),
+            scale,
+            prior.own_variance,
+            learn,
+            inclusion,
+            counts,
+            prior.proposals,
+            prior.every,
         )
 
 
@@ -164,8 +172,9 @@ def _initial_state(data: Data, mixture: Mixture, prior: Prior, rng: np.random.Ge
         rest=np.zeros(n),
         polygenic=np.zeros(len(data.record)),
         tally=np.zeros(2 * len(ratios) + 1),
-        sums=np.zeros((3, snps)),
+        sums=np.zeros((snps, 3)),
         polygenic_sum=np.zeros(len(data.record)),
+        key=np.zeros(1, np.int64),
     )
 
 

@@ -11,9 +11,9 @@ from gpdask.errors import InputError
 
 
 def read_inclusion(file: Path | None, panel: Panel) -> np.ndarray:
-    """The probability for each SNP of the panel, NaN for those not listed; empty with no file."""
+    """The probability for each SNP of the panel, NaN for those not listed."""
     if file is None:
-        return np.zeros(0, np.float32)
+        return np.full(len(panel.indices), np.nan, np.float32)
     table = read_table(file)
     names = table.find("snp", "variant", "marker", "variant_id") or table.id_column(None)
     others = [column for column in table.columns if column != names]

@@ -13,7 +13,7 @@ from gpdask.errors import GpdaskError
 from gpdask.files import Arrays
 from gpdask.genetics.fixed_effects import FixedEffects
 from gpdask.kernels import variational as kernels
-from gpdask.kernels.columns import BLOCK, as_vector
+from gpdask.kernels.columns import BLOCK, as_vector, gram_diagonal
 from gpdask.kernels.variational import DIVERGENCE, MOVED, SPREAD, Factors, Regression
 from gpdask.steps import Checkpoint
 
@@ -57,16 +57,21 @@ class Layer:
     ) -> None:
         self.columns, self.y, self.weights, self.dof = columns, y, weights, dof
         gram, along = columns.gram(weights), np.zeros((len(columns), 0), np.float32)
+        squares = gram_diagonal(gram)
         if fixed:
             along = np.ascontiguousarray(columns.correlate(fixed.basis().T * np.sqrt(weights)).T)
             _project(gram, along)
-        self.regression = Regression(as_vector(weights), gram, along)
+            left = gram_diagonal(gram)
+            squares = left * (
+                left > 1e-4 * squares
+            )  # a column confounded with the fixed effects has no effect
+        self.regression = Regression(as_vector(weights), gram, squares.astype(float), along)
 
     def start(self, slabs: int) -> Factors:
         """Factors with every effect at zero."""
         count, rank = self.regression.along.shape
         residual = as_vector(self.weights * self.y)
-        return Factors(np.zeros((count, slabs)), np.zeros(count), np.zeros(count), residual, np.zeros(rank))
+        return Factors(np.zeros((slabs, count)), np.zeros(count), np.zeros(count), residual, np.zeros(rank))
 
     def sweep(self, factors: Factors, odds: np.ndarray, sigma: np.ndarray, tau: float) -> "Sweep":
         """Update every factor once."""
@@ -121,8 +126,12 @@ class Layer:
         mean, variance, pip = book["average"]
         return Average(mean, variance, np.minimum(pip, 1), float(book["average_tau"]), int(progress[2]))
 
+    def next_tau(self, swept: "Sweep", sigma: np.ndarray) -> float:
+        """The τ of highest bound after a sweep."""
+        return (swept.error + np.sum(swept.second / sigma)) / (self.dof + swept.included.sum())
+
     def _update_prior(self, book: Arrays, swept: "Sweep", learn_sigma: bool) -> None:
-        tau = (swept.error + np.sum(swept.second / book["sigma"])) / (self.dof + swept.included.sum())
+        tau = self.next_tau(swept, book["sigma"])
         book["tau"][...], book["eta"][:] = tau, (swept.included + 1) / np.sum(swept.included + 1)
         if learn_sigma:
             alive = swept.included > 1e-200
@@ -150,7 +159,7 @@ def _add_model(book: Arrays, factors: Factors) -> None:
     book["bounds"][1] = np.logaddexp(*book["bounds"])
     share = np.exp(bound - book["bounds"][1])
     for average, value in zip(
-        book["average"], (factors.mean, factors.variance, factors.alpha.sum(1)), strict=True
+        book["average"], (factors.mean, factors.variance, factors.alpha.sum(0)), strict=True
     ):
         average += share * (value - average)
     book["average_tau"] += share * (book["tau"] - book["average_tau"])
@@ -158,10 +167,7 @@ def _add_model(book: Arrays, factors: Factors) -> None:
 
 def _project(gram: np.ndarray, along: np.ndarray) -> None:
     """Turn Gram blocks of columns into those of the columns with the fixed effects projected out."""
-    diagonal = np.arange(len(gram)), np.arange(len(gram)) % BLOCK
-    before = gram[diagonal]
     whole = len(gram) // BLOCK * BLOCK
     blocks, tail = along[:whole].reshape(-1, BLOCK, along.shape[1]), along[whole:]
     gram[:whole] -= (blocks @ blocks.transpose(0, 2, 1)).reshape(-1, BLOCK)
     gram[whole:, : len(tail)] -= tail @ tail.T
-    gram[diagonal] *= gram[diagonal] > 1e-4 * before  # confounded with the fixed effects: no effect
