@@ -7,6 +7,7 @@ Keyword settings have the names of the command's options, with underscores. A st
 import os
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,8 +24,6 @@ if TYPE_CHECKING:
 
 File = str | os.PathLike[str]
 
-_KEPT_AS = {"genotypes": "genotypes.zarr", "phenotypes": "phenotypes.tsv", "pedigree": "pedigree.tsv"}
-
 
 class FitsFailed(GpdaskError):
     """Some fits failed. The others finished, were saved, and are in `results`."""
@@ -32,7 +31,7 @@ class FitsFailed(GpdaskError):
     def __init__(self, results: "Results") -> None:
         first = results.failures.iloc[0]
         super().__init__(
-            f"{len(results.failures):,} fits failed, the first {first['method']} on {first['trait']}: "
+            f"{len(results.failures):,} of the fits failed, the first {first['method']} on {first['trait']}: "
             f"{first['error']} All are listed in failures.tsv; run again to retry them."
         )
         self.results = results
@@ -52,7 +51,8 @@ def cv(
     config
         A study.toml, which the other arguments override.
     **settings
-        `trait`, `method`, `out` and the other options of ``gpdask cv``. With no `out`, nothing is kept on disk.
+        `trait`, `method`, `out` and the other options of ``gpdask cv``.
+        With no `out`, nothing is kept on disk.
 
     Raises
     ------
@@ -61,14 +61,14 @@ def cv(
     """
     from gpdask.study.validation import cross_validate
 
-    if config is None and settings.get("out") is None:
-        if settings.get("cluster") or settings.get("scheduler"):
-            raise InputError("A cluster needs `out`: a folder that its workers can see.")
-        with tempfile.TemporaryDirectory(prefix="gpdask-") as scratch:
-            return cv(genotypes, phenotypes, **settings | {"out": scratch, "report": False})
-    return _run(
-        CvSettings, cross_validate, config, settings | {"genotypes": genotypes, "phenotypes": phenotypes}
-    )
+    given = settings | {"genotypes": genotypes, "phenotypes": phenotypes}
+    if config or settings.get("out"):
+        return _run(CvSettings, cross_validate, config, given)
+    if settings.get("cluster") or settings.get("scheduler"):
+        raise InputError("A cluster needs `out`: a folder that its workers can see.")
+    with tempfile.TemporaryDirectory(prefix="gpdask-") as scratch:
+        given |= {"out": scratch, "report": False}
+        return _run(CvSettings, partial(cross_validate, save=False), None, given)
 
 
 def fit(
@@ -77,33 +77,34 @@ def fit(
     """Train on all the records, and save the model in the folder `out`. The arguments are as for `cv`."""
     from gpdask.study.models import fit_models
 
-    return _run(
-        FitSettings, fit_models, config, settings | {"genotypes": genotypes, "phenotypes": phenotypes}
-    )
+    given = settings | {"genotypes": genotypes, "phenotypes": phenotypes}
+    return _run(FitSettings, fit_models, config, given)
 
 
 def _run(kind: Any, run: Callable[..., Any], config: File | None, given: dict[str, Any]) -> Any:
-    held = {
-        name: given[name]
-        for name in _KEPT_AS
-        if not isinstance(given.get(name), str | os.PathLike | list | tuple | None)
-    }
-    settings = kind.load(config, **given | {name: _KEPT_AS[name] for name in held})
-    kept = {name: settings.out / _KEPT_AS[name] for name in held}
-    settings = settings.model_copy(update={k: (v,) if k == "genotypes" else v for k, v in kept.items()})
+    """Run a study and write its report. Inputs in memory are `held`, and named for their saved copies."""
+    from gpdask.study.folder import KEPT_AS
+
+    names_files = str | os.PathLike | list | tuple | None
+    held = {name: given[name] for name in KEPT_AS if not isinstance(given.get(name), names_files)}
+    out = kind.load(config, **given | {name: KEPT_AS[name] for name in held}).out
+    settings = kind.load(config, **given | {name: out / KEPT_AS[name] for name in held})
     results = run(settings, held)
     if settings.dry_run:
         return results
     from gpdask.report.page import discard_report, write_report
 
-    write_report(results, settings.out) if settings.report else discard_report(settings.out)
+    if settings.report:
+        write_report(results, settings.out)
+    else:
+        discard_report(settings.out)
     if len(results.failures):
         raise FitsFailed(results)
     return results
 
 
 def predict(model: File, genotypes: Any, **settings: Any) -> "pd.DataFrame":
-    """Breeding values of new animals: id, trait, method, gebv, reliability, rank, predicted and call_rate."""
+    """New animals' id, trait, method, gebv, reliability, rank, predicted and call_rate."""
     from gpdask.files import check_table_output, write_table
     from gpdask.study import prediction
 
@@ -138,9 +139,8 @@ def info(path: File) -> dict[str, Any]:
     if (Path(path) / MANIFEST).exists():
         manifest = read_manifest(Path(path))
         models = [f"{entry['trait']}: {entry['method']}" for entry in manifest.get("models", [])]
-        return {name: manifest[name] for name in ("kind", "format", "gpdask", "snps") if name in manifest} | (
-            {"models": models} if models else {}
-        )
+        facts = {name: manifest[name] for name in ("kind", "format", "gpdask", "snps") if name in manifest}
+        return facts | {"models": models} if models else facts
     from gpdask.data.importing import describe, open_genotypes
 
     with tempfile.TemporaryDirectory(prefix="gpdask-") as scratch:
@@ -155,7 +155,7 @@ def grm(genotypes: Any, **settings: Any) -> "xr.Dataset":
 
 
 def simulate(out: File, **settings: Any) -> "Herd":
-    """Simulate a Holstein-like herd into a folder, given `animals`, `snps`, `seed`, `typed_qtl` and `plink`."""
+    """Simulate a Holstein-like herd, given `animals`, `snps`, `seed`, `typed_qtl` and `plink`."""
     from gpdask.data.simulation import herd
 
     return herd.simulate(Path(out), **settings)
@@ -198,9 +198,6 @@ def demo(out: File = "demo", **settings: Any) -> "Results":
     """Simulate a small herd in ``out/herd``, and compare the default methods on it in ``out/run``."""
     herd = simulate(Path(out, "herd"), animals=1200, snps=6000)
     traits = ["milk", "fat_percent"]
-    study = {
-        "trait": traits,
-        "reliability": {name: f"{name}_reliability" for name in traits},
-        "replicates": 1,
-    }
-    return cv(herd.plink, herd.phenotypes, out=Path(out, "run"), **study | settings)
+    reliability = {name: f"{name}_reliability" for name in traits}
+    settings = {"trait": traits, "reliability": reliability, "replicates": 1} | settings
+    return cv(herd.plink, herd.phenotypes, out=Path(out, "run"), **settings)

@@ -1,7 +1,8 @@
 """Errors that a user can act on, and the log that tells them what was done."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -16,6 +17,23 @@ class GpdaskError(Exception):
 
 class InputError(GpdaskError, ValueError):
     """A mistake in the input. The message names the file, the place and the mend."""
+
+
+@contextmanager
+def without_repeats() -> Iterator[None]:
+    """Log each message once, where several traits or methods may have the same thing to say."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        new = record.getMessage() not in said
+        said.add(record.getMessage())
+        return new
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)
 
 
 def some(items: Iterable[object], most: int = 5) -> str:

@@ -54,7 +54,7 @@ def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 
 
 def load_arrays(path: Path, first: int | None = None, skip: tuple[str, ...] = ()) -> Arrays:
-    """Read what `save_arrays` wrote: all or the `first` few arrays, less those whose names start with `skip`."""
+    """Read what `save_arrays` wrote: all or the `first` few, less those whose names start with `skip`."""
     arrays = {}
     with path.open("rb") as file:
         for name in np.load(file)[:first].tolist():

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from pathlib import Path
+from math import isnan
 from typing import TYPE_CHECKING, Any
 
 from gpdask.errors import log
@@ -26,14 +26,14 @@ def show_messages() -> None:
 def show_facts(facts: dict[str, Any]) -> None:
     width = max(map(len, facts))
     for name, value in facts.items():
-        text = (
-            ", ".join(value)
-            if isinstance(value, list)
-            else f"{value:.4g}"
-            if isinstance(value, float)
-            else value
-        )
-        print(f"{name.replace('_', ' '):{width}}  {text}")
+        if text := _as_text(value):
+            print(f"{name.replace('_', ' '):{width}}  {text}")
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(value)
+    return format(value, {float: ".4g", int: ","}.get(type(value), ""))
 
 
 def show_results(results: "Results") -> None:
@@ -54,18 +54,14 @@ def show_results(results: "Results") -> None:
     for row in zip(*shown, strict=True):
         cells = [(cell.ljust if k < 2 else cell.rjust)(max(map(len, shown[k]))) for k, cell in enumerate(row)]
         print("  ".join(cells))
-    folder = Path(str(results.folder))
-    print(
-        f"\nResults: {folder}"
-        + (f"\nReport:  {folder / 'report.html'}" if (folder / "report.html").exists() else "")
-    )
+    print(f"\nResults: {results.folder}")
+    if (report := results.folder / "report.html").exists():
+        print(f"Report:  {report}")
 
 
 def _numbers(table: Any, name: str, form: str = "{:.3f}", errors: bool = True) -> list[str]:
-    values = table.reindex(columns=[name, f"{name}_se"]).to_numpy(float)
-    return [
-        "NA"
-        if value != value
-        else form.format(value) + (f" ± {error:.3f}" if errors and error == error else "")
-        for value, error in values
-    ]
+    cells = []
+    for value, error in table.reindex(columns=[name, f"{name}_se"]).to_numpy(float):
+        margin = f" ± {error:.3f}" if errors and not isnan(error) else ""
+        cells.append("NA" if isnan(value) else form.format(value) + margin)
+    return cells

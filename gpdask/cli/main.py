@@ -38,7 +38,7 @@ def _version(wanted: bool) -> None:
 def _start(
     version: Annotated[bool, Option("--version", callback=_version, help="Show the version.")] = False,
 ) -> None:
-    """Genomic prediction for animal breeders: compare methods, then score young animals. Try `gpdask demo`."""
+    """Genomic prediction for animal breeders: compare methods, then score calves. Try `gpdask demo`."""
     show_messages()
 
 
@@ -67,14 +67,17 @@ def _study(
 ) -> None:
     if len(inputs or ()) == 1 or not (inputs or config):
         raise InputError("Name the genotypes and then the phenotypes, or give --config.")
-    if not (config or settings["out"]):
-        raise InputError("--out is missing.")
+    if not config:
+        _need_out(settings)
     try:
         results = run(*(inputs[:-1], inputs[-1]) if inputs else (), config=config, **settings)
     except api.FitsFailed as failure:
         show_results(failure.results)
         raise
-    print(results) if isinstance(results, str) else show_results(results)
+    if isinstance(results, str):  # the plan of a dry run
+        print(results)
+    else:
+        show_results(results)
 
 
 @app.command()

@@ -2,14 +2,14 @@
 
 import inspect
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from pydantic.fields import FieldInfo
 
-from gpdask.study.settings import Settings
+from gpdask.study.settings import Settings, StudySettings
 
+_METAVARS = {"Path": "PATH", "int": "N", "float": "X"}
 _PANELS = ["Options", "Records", "Validation", "SNP filters", "Genotypes", "Computing"]
 
 
@@ -34,21 +34,25 @@ def _extra(field: FieldInfo) -> dict[str, Any]:
 
 def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     """Values stay text, so that the settings check them and word the complaint."""
-    flag, annotation = name.replace("_", "-"), str(field.annotation)
-    kind: Any = bool if field.annotation is bool else list[str] if "tuple" in annotation else str
-    words = {Path.__name__: "PATH", "int": "N", "float": "X"}
-    default = field.default if not field.is_required() and kind is not bool else None
-    option = typer.Option(
-        f"--{flag}/--no-{flag}" if kind is bool and (field.default or name == "standardize") else f"--{flag}",
-        help=field.description,
-        metavar=None
-        if kind is bool
-        else _extra(field)["as"] or next((v for k, v in words.items() if k in annotation), "TEXT"),
-        show_default=(" ".join(default) if isinstance(default, tuple) else str(default))
-        if default
-        else False,
-        rich_help_panel=_extra(field)["panel"],
-    )
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
-    )
+    flag = "--" + name.replace("_", "-")
+    shown = {"help": field.description, "rich_help_panel": _extra(field)["panel"]}
+    kind: Any = list[str] if "tuple" in str(field.annotation) else str
+    if field.annotation is bool:
+        # What a study.toml can turn on, a flag must be able to turn off.
+        both = field.default or name not in StudySettings.passing
+        kind, flag = bool, f"{flag}/--no-{flag[2:]}" if both else flag
+    else:
+        shown |= {"metavar": _metavar(field), "show_default": _default(field) or False}
+    annotation = Annotated[kind | None, typer.Option(flag, **shown)]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _metavar(field: FieldInfo) -> str:
+    by_type = (word for kind, word in _METAVARS.items() if kind in str(field.annotation))
+    return _extra(field)["as"] or next(by_type, "TEXT")
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required() or not field.default:
+        return ""
+    return " ".join(field.default) if isinstance(field.default, tuple) else str(field.default)

@@ -14,7 +14,7 @@ from gpdask.kernels.columns import RUN
 from gpdask.kernels.simd import LANES
 
 _BED_ORDER = [2, 3, 1, 0]  # our code for each of a .bed's: two copies, missing, one copy, none
-_IS_MISSING = np.float32([0, 0, 0, 1])
+_IS_MISSING = np.array([0, 0, 0, 1], np.float32)
 
 
 class Aligned(Genotypes):
@@ -60,10 +60,8 @@ class Aligned(Genotypes):
         totals = combine([], len(effects) + 1, self.n_animals)
         for start, stop, places in self._spans():
             rows, at = self._rows(start, stop), self._index[places] - start
-            own, factors = (
-                np.zeros((stop - start, 4), np.float32),
-                np.zeros((len(totals), stop - start), np.float32),
-            )
+            own = np.zeros((stop - start, 4), np.float32)
+            factors = np.zeros((len(totals), stop - start), np.float32)
             own[at], factors[:-1, at], factors[-1, at] = tables[places][:, order], effects[:, places], 1
             combine([(rows, own, factors[:-1])], len(effects), self.n_animals, totals[:-1])
             own[:] = _IS_MISSING[order]
@@ -82,11 +80,9 @@ class Aligned(Genotypes):
 
     @property
     def _height(self) -> int:
-        return (
-            self._source.chunk
-            if isinstance(self._source, Store)
-            else max(2**24 // self.n_animals // RUN, 1) * RUN
-        )
+        if isinstance(self._source, Store):
+            return self._source.chunk
+        return max(2**24 // self.n_animals // RUN, 1) * RUN
 
     def _rows(self, start: int, stop: int) -> np.ndarray:
         rows = self._buffer[: stop - start]

@@ -68,7 +68,11 @@ def read_layout(
     head = list(islice(rows, _HEAD))
     if not head:
         raise InputError(f"{path} is empty.")
-    head = head[_first_row([cells for _, cells in head], expected, separator) :]
+    cells = [cells for _, cells in head]
+    first = _first_row(cells, expected, separator)
+    if header is None and not _is_header(cells[first:], expected):
+        first = _first_record(cells, first, expected)
+    head = head[first:]
     cells = [cells for _, cells in head]
     has_header = _is_header(cells, expected) if header is None else header
     names = cells[0] if has_header else [""] * max(map(_extent, cells))
@@ -174,6 +178,15 @@ def _first_row(head: list[list[str]], expected: set[str], separator: str) -> int
     if candidates:
         return max(candidates, key=lambda i: (named[i], filled[i], i if i in above else -i))
     return next((i for i in wide if filled[i] >= min(width, 2)), wide[0])
+
+
+def _first_record(head: list[list[str]], known: int, expected: set[str]) -> int:
+    """Where a table with no header starts: rows of text above the record `known` may be records too."""
+    for i, cells in enumerate(head[:known]):
+        is_title = _extent(cells) == 1 and _is_header(head[i:], expected)
+        if len(cells) == len(head[known]) and not (is_title or _is_comment(cells)):
+            return i
+    return known
 
 
 def _has_numeric_column(rows: list[list[str]]) -> bool:

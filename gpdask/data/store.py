@@ -122,9 +122,14 @@ class Store:
     @cached_property
     def variants(self) -> pd.DataFrame:
         """id, chromosome, position (0 if unknown), allele1 and the counted allele2 ("" if unknown)."""
-        alleles = self.array("variant_allele")
-        chromosome = self.array("contig_id")[self.array("variant_contig")]
-        return variant_table(self.array("variant_id"), chromosome, self.array("variant_position"), *alleles.T)
+        return self.variants_at(slice(None))
+
+    def variants_at(self, index: np.ndarray | slice) -> pd.DataFrame:
+        """Some rows of `variants`, read without keeping the whole map."""
+        ids, contig, position, alleles = (
+            self.array(f"variant_{name}", index) for name in ("id", "contig", "position", "allele")
+        )
+        return variant_table(ids, self.array("contig_id")[contig], position, *alleles.T)
 
     @cached_property
     def genotype_counts(self) -> np.ndarray:

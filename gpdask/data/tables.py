@@ -68,17 +68,15 @@ class Table:
         check_ids(ids, self.place, unique)
         return ids
 
-    def text(self, column: str) -> np.ndarray:
+    def text(self, column: str, missing: Sequence[str] = ()) -> np.ndarray:
         """An object array of the cells, with None for the missing ones."""
-        cells = self._text(column)
+        cells = self._text(column, missing)
         self._warn_of_near_spellings(column, set(cells[:_ROWS_COMPARED]) - {None})
         return cells
 
     def numbers(self, column: str, missing: Sequence[str] = ()) -> np.ndarray:
         """float64, with NaN for the usual spellings of missing and for those in `missing`."""
-        text = self._text(column)
-        text[np.isin(text, list(missing))] = None
-        index, distinct = pd.factorize(text)
+        index, distinct = pd.factorize(self._text(column, missing))
         values = parse_numbers(distinct.tolist(), partial(self._place_of, column), self._decimal_mark)
         if np.isinf(values).any():
             raise InputError(f"{self._place_of(column, distinct[np.isinf(values)][0])}: too large a number.")
@@ -88,18 +86,18 @@ class Table:
         self._warn_of_missing_codes(column, numbers)
         return numbers
 
-    def dates(self, column: str) -> np.ndarray:
+    def dates(self, column: str, missing: Sequence[str] = ()) -> np.ndarray:
         """datetime64[D], with NaT for missing. A bare year is its 1 January."""
-        index, distinct = pd.factorize(self._text(column))
+        index, distinct = pd.factorize(self._text(column, missing))
         dates = parse_dates(distinct.tolist(), partial(self._place_of, column))
         return np.append(dates, np.datetime64("NaT", "D"))[index]
 
     def _column(self, column: str) -> np.ndarray:
         return self._cells[:, self.columns.index(self.column(column))]
 
-    def _text(self, column: str) -> np.ndarray:
+    def _text(self, column: str, missing: Sequence[str] = ()) -> np.ndarray:
         cells = self._column(column).copy()
-        cells[np.fromiter(map(MISSING_TEXT.__contains__, cells), bool, len(cells))] = None
+        cells[np.fromiter(map(MISSING_TEXT.union(missing).__contains__, cells), bool, len(cells))] = None
         return cells
 
     def _place_of(self, column: str, text: str) -> str:

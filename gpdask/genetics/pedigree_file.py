@@ -53,11 +53,6 @@ def _columns(table: Table) -> tuple[str, str | None, str | None]:
     """The columns of the animal, its sire and its dam. A table of two columns has one kind of parent."""
     columns = table.columns
     if len(columns) >= 3 and columns[:3] in (["1", "2", "3"], ["0", "1", "2"]):  # no header
-        if not table.place(0).endswith(" 1"):  # what was skipped as a title may be animals
-            raise InputError(
-                f"{table.name} has no header, and its first lines could be a title or animals. "
-                "Add a header with id, sire and dam."
-            )
         return columns[0], columns[1], columns[2]
     animal, sire, dam = table.find(*_ANIMAL) or columns[0], table.find(*_SIRE), table.find(*_DAM)
     if animal in (sire, dam) or [sire, dam].count(None) > (len(columns) == 2):

@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gpdask.errors import log
+from gpdask.errors import GpdaskError, log
 from gpdask.files import Arrays, cached_file_digest
-from gpdask.study.fits import Fit
+from gpdask.study.fits import Fit, ModelFit
 from gpdask.study.results import Results
 from gpdask.study.study import Study
 from gpdask.version import __version__
 
 _LIBRARIES = ("numpy", "scipy", "numba", "pandas", "xarray", "zarr", "dask", "distributed")
+_FIRST_COLUMNS = ("trait", "method", "replicate", "fold", "n_train", "seconds")
+_MAP_NAMES = {"id": "variant_id", "allele1": "other_allele", "allele2": "allele"}
 _SET_KEYS = ["name", "chromosome", "position"]
 
 
@@ -40,9 +42,13 @@ class Collector:
         self._failed.append(place | {"error": self._failures[fit.key]})
         return None
 
-    def all_failed(self) -> str:
-        """The message for a study with no result."""
-        return f"Every fit failed, the first with: {self._failed[0]['error']} See cluster/failures.log."
+    def require_a_result(self) -> None:
+        """Stop if there is nothing to report."""
+        if not self._fits:
+            raise GpdaskError(
+                f"Every fit failed, the first with: {self._failed[0]['error']} "
+                f"See {self._study.settings.out / 'cluster' / 'failures.log'}."
+            )
 
     def add(self, fit: Fit, result: Arrays, place: dict[str, Any]) -> None:
         """Note a fit; `place` holds its trait and method, and in a run its replicate and fold."""
@@ -55,12 +61,18 @@ class Collector:
         for name, trace in _prefixed(result, "trace_").items():
             self._traces[name][len(self._fits)] = trace
         self._fits.append(row)
-        cell, panel = (
-            (self._traits.index(place["trait"]), self._methods.index(place["method"])),
-            self._study.panel,
+        self._add_snps(
+            fit, result, (self._traits.index(place["trait"]), self._methods.index(place["method"]))
         )
-        own = result.get("variants", None if fit.training.panel.shared else fit.training.panel.indices)
-        where = slice(None) if own is None else np.searchsorted(panel.indices, own)
+        if sets := _prefixed(result, "set_"):
+            _add_sets(self._sets[place["trait"], place["method"]], sets)
+
+    def _add_snps(self, fit: Fit, result: Arrays, cell: tuple[int, int]) -> None:
+        panel = self._study.panel
+        where: slice | np.ndarray = slice(None)
+        if not fit.training.panel.shared:  # a preselected SNP counts as zero in the folds that lack it
+            own = result["variants"] if isinstance(fit, ModelFit) else fit.training.panel.indices
+            where = np.searchsorted(panel.indices, own)
         for name, values in _prefixed(result, "snp_").items():
             if name not in self._snps:
                 self._snps[name] = np.full((*self._counts.shape[:2], panel.size), np.nan, np.float32)
@@ -68,15 +80,11 @@ class Collector:
                 self._snps[name][cell] = 0
             self._snps[name][cell][where] += values
         self._counts[cell] += 1
-        if sets := _prefixed(result, "set_"):
-            _add_sets(self._sets[place["trait"], place["method"]], sets)
 
     def results(self, kind: str, design: str, config: str, **tables: pd.DataFrame) -> Results:
         """Everything gathered, with the tables that the caller has made."""
         fits = pd.DataFrame(self._fits)
-        first = [
-            name for name in ("trait", "method", "replicate", "fold", "n_train", "seconds") if name in fits
-        ]
+        first = [name for name in _FIRST_COLUMNS if name in fits]
         fits = fits[first + sorted(set(fits.columns) - set(first))]
         _warn(fits)
         return Results(
@@ -88,6 +96,7 @@ class Collector:
             fits=fits,
             sets=self._set_table(),
             excluded=self._study.excluded.table(),
+            twins=self._study.twins,
             failures=pd.DataFrame(self._failed),
             **tables,
         )
@@ -95,22 +104,20 @@ class Collector:
     def _about(self) -> dict[str, Any]:
         study, settings = self._study, self._study.settings
         files = {name: getattr(settings, name) for name in ("phenotypes", "pedigree", "genes", "keep_snps")}
+        digests = {name: cached_file_digest(file) for name, file in files.items() if file}
         versions = {"gpdask": __version__, "python": platform.python_version()}
         return {
             "animals": study.store.n_samples,
             "snps_in_store": study.store.n_variants,
             "standardized": settings.standardize,
             "versions": versions | {name: version(name) for name in _LIBRARIES},
-            "digests": {"genotypes": study.store.digest}
-            | {k: cached_file_digest(v) for k, v in files.items() if v},
+            "digests": {"genotypes": study.store.digest} | digests,
         }
 
     def _snp_dataset(self) -> xr.Dataset:
         panel, dimensions = self._study.panel, ("trait", "method", "variant")
         values = {name: (dimensions, sums / np.maximum(self._counts, 1)) for name, sums in self._snps.items()}
-        variants = panel.variants().rename(
-            columns={"id": "variant_id", "allele1": "other_allele", "allele2": "allele"}
-        )
+        variants = panel.store.variants_at(panel.indices).rename(columns=_MAP_NAMES)
         places = {str(name): ("variant", column.to_numpy()) for name, column in variants.items()}
         names = {"trait": np.array(self._traits, object), "method": np.array(self._methods, object)}
         return xr.Dataset(values | places | {"frequency": ("variant", panel.means / 2)}, names)
@@ -144,11 +151,8 @@ class Collector:
                 )
             values = table.drop(columns=[*_SET_KEYS, "fits"]).div(table["fits"], axis=0)
             labels = {name: table[name].str.decode("utf-8") for name in _SET_KEYS[:2]}
-            tables.append(
-                pd.DataFrame(
-                    {"trait": trait, "method": method, **labels, "position": table["position"], **values}
-                )
-            )
+            place = {"trait": trait, "method": method}
+            tables.append(pd.DataFrame({**place, **labels, "position": table["position"], **values}))
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
 

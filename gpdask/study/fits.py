@@ -48,11 +48,8 @@ class Fit(Step):
             name: value.astype(np.float32) for name, value in result.items() if name.startswith("snp_")
         }
         if len(self.animals):
-            ids, genotypes = (
-                training.panel.store.samples[self.animals],
-                training.panel.genotypes(self.animals),
-            )
-            prediction = self.method.predict(model, genotypes)
+            ids = training.panel.store.samples[self.animals]
+            prediction = self.method.predict(model, training.panel.genotypes(self.animals))
             result |= predict_with_pedigree(prediction, model, ids, training.resources.pedigree)._asdict()
         return result
 

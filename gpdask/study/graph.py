@@ -26,10 +26,9 @@ class Runner:
         for step in _unfinished(wanted).values():
             if (memory := step.cost().memory) > self.memory:
                 raise InputError(
-                    "{} ({}) needs about ".format(*step.title())
-                    + f"{memory / 1e9:.2g} GB, and a task may use "
-                    f"{self.memory / 1e9:.2g} GB. Use fewer SNPs with --prune or --preselect, choose a leaner "
-                    "method such as gblup or bayes-cpi, or give more with --memory or in the cluster's file."
+                    f"{' '.join(step.title())} needs about {memory / 1e9:.2g} GB, and a task may use "
+                    f"{self.memory / 1e9:.2g} GB. Give more with --memory or in the cluster's file, use "
+                    "fewer SNPs with --prune or --preselect, or choose a lean method such as gblup."
                 )
 
     def describe(self, wanted: Collection[Step]) -> str:
@@ -38,7 +37,7 @@ class Runner:
         return describe_plan(self._tasks(_unfinished(wanted), set()), self.placement, self.folder)
 
     def run(self, wanted: Iterable[Step], keep: bool = False) -> dict[str, str]:
-        """Run what is missing, and return the failures by key. With `keep`, wanted steps are never deleted."""
+        """Run what is missing, and return the failures by key. With `keep`, no wanted step is deleted."""
         steps = {step.key: step for step in wanted}
         todo = _unfinished(steps.values())
         tasks = self._tasks(todo, set(steps) if keep else set())

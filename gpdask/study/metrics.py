@@ -21,14 +21,8 @@ def score(
     # A variance at its boundary leaves predictions that differ only by rounding.
     var_x = np.where(var_x > 1e-10 * var_y + 1e-24 * predicted.mean() ** 2, var_x, np.nan)
     correlation = covariance / np.sqrt(var_x * np.where(var_y > 1e-24 * observed.mean() ** 2, var_y, np.nan))
-    values = (
-        correlation,
-        correlation / root,
-        covariance / var_x,
-        bias,
-        mse,
-        np.log(np.where(mse > 0, mse, np.nan)),
-    )
+    log_mse = np.log(np.where(mse > 0, mse, np.nan))
+    values = correlation, correlation / root, covariance / var_x, bias, mse, log_mse
     return dict(zip(METRICS, values, strict=True))
 
 
@@ -49,9 +43,9 @@ def resampled(rows: pd.DataFrame, seed: int) -> dict[str, np.ndarray]:
 def corrected_error(values: np.ndarray, test_to_train: float) -> float:
     """Nadeau and Bengio's standard error of a mean over folds, whose training sets overlap."""
     values = values[np.isfinite(values)]
-    return (
-        float(np.sqrt(values.var(ddof=1) * (1 / len(values) + test_to_train))) if len(values) > 1 else np.nan
-    )
+    if len(values) < 2:
+        return np.nan
+    return float(np.sqrt(values.var(ddof=1) * (1 / len(values) + test_to_train)))
 
 
 def spread(values: np.ndarray) -> float:

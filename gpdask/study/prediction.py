@@ -55,13 +55,11 @@ def predict(
         for values, at, (entry, model) in zip(scores, places, models, strict=True):
             animals, prediction = everything.at(at), Prediction(values, values)
             if not ("effects" in entry and entry["linear"]):
-                prediction = (
-                    method_class(entry["name"]).model_validate(entry["settings"]).predict(model, animals)
-                )
+                method = method_class(entry["name"]).model_validate(entry["settings"])
+                prediction = method.predict(model, animals)
             prediction = predict_with_pedigree(prediction, model, source.samples, kin)
-            tables.append(
-                _table(source.samples, entry, model, prediction, reliabilities(model, animals), call_rate)
-            )
+            reliability = reliabilities(model, animals)
+            tables.append(_table(source.samples, entry, model, prediction, reliability, call_rate))
     if (poor := call_rate < LEAST_CALL_RATE).any():
         log.warning(
             f"No values for animals with under half of the SNPs called: {some(source.samples[poor])}."
@@ -92,21 +90,19 @@ def _pedigree(shared: Arrays, given: Path | pd.DataFrame | None, ids: np.ndarray
 
     kin = Pedigree(decode_text(shared["pedigree_id"]), shared["pedigree_sire"], shared["pedigree_dam"])
     if given is not None:
-        tables = []
-        for each in (kin, read_pedigree(given)):
-            names = np.append(each.ids, [np.nan])
-            tables.append(
-                pd.DataFrame(
-                    {"sire": names[each.sire], "dam": names[each.dam]}, pd.Index(each.ids, name="id")
-                )
-            )
-        kin = read_pedigree(tables[0].combine_first(tables[1]).reset_index())
+        kin = read_pedigree(_parents(kin).combine_first(_parents(read_pedigree(given))).reset_index())
     if (absent := ~kin.holds(ids)).any():
         log.warning(
             f"{absent.sum():,} animals, such as {some(ids[absent][:2])}, are not in the pedigree, so their "
             "polygenic effect is 0. Give their parents with --pedigree."
         )
     return kin
+
+
+def _parents(pedigree: "Pedigree") -> pd.DataFrame:
+    names = np.append(pedigree.ids, [np.nan])  # the last stands for an unknown parent's -1
+    parents = {"sire": names[pedigree.sire], "dam": names[pedigree.dam]}
+    return pd.DataFrame(parents, pd.Index(pedigree.ids, name="id"))
 
 
 def _table(
@@ -119,11 +115,15 @@ def _table(
 ) -> pd.DataFrame:
     blank = np.where(call_rate < LEAST_CALL_RATE, np.nan, 0.0)
     gebv = pd.Series(values.breeding_value + blank)
-    columns = {"id": ids, "trait": entry["trait"], "method": entry["method"], "gebv": gebv}
-    columns |= {
-        "reliability": reliability + blank,
-        "rank": gebv.rank(ascending=False, method="min").astype("Int64"),
-    }
     return pd.DataFrame(
-        columns | {"predicted": model["mean"] + values.genetic_value + blank, "call_rate": call_rate}
+        {
+            "id": ids,
+            "trait": entry["trait"],
+            "method": entry["method"],
+            "gebv": gebv,
+            "reliability": reliability + blank,
+            "rank": gebv.rank(ascending=False, method="min").astype("Int64"),
+            "predicted": model["mean"] + values.genetic_value + blank,
+            "call_rate": call_rate,
+        }
     )

@@ -19,10 +19,6 @@ _ALWAYS_WRITTEN = {
 }
 
 
-def _table() -> Any:
-    return field(default_factory=pd.DataFrame)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Results:
     """What cv or fit found. A table that does not apply is empty.
@@ -41,6 +37,8 @@ class Results:
         One row for each fit: its variances, diagnostics and other statistics.
     sets
         SNP sets' sizes, effects and PIPs, averaged over folds.
+    twins
+        Animals whose genotypes are the same as another's.
     years, lr
         Forward validation: metrics by year, and the LR statistics.
     """
@@ -49,17 +47,18 @@ class Results:
     snps: xr.Dataset
     traces: xr.Dataset
     folder: Path
-    traits: pd.DataFrame = _table()
-    fits: pd.DataFrame = _table()
-    sets: pd.DataFrame = _table()
-    excluded: pd.DataFrame = _table()
-    failures: pd.DataFrame = _table()
-    predictions: pd.DataFrame = _table()
-    metrics: pd.DataFrame = _table()
-    summary: pd.DataFrame = _table()
-    comparisons: pd.DataFrame = _table()
-    years: pd.DataFrame = _table()
-    lr: pd.DataFrame = _table()
+    traits: pd.DataFrame = field(default_factory=pd.DataFrame)
+    fits: pd.DataFrame = field(default_factory=pd.DataFrame)
+    sets: pd.DataFrame = field(default_factory=pd.DataFrame)
+    excluded: pd.DataFrame = field(default_factory=pd.DataFrame)
+    twins: pd.DataFrame = field(default_factory=pd.DataFrame)
+    failures: pd.DataFrame = field(default_factory=pd.DataFrame)
+    predictions: pd.DataFrame = field(default_factory=pd.DataFrame)
+    metrics: pd.DataFrame = field(default_factory=pd.DataFrame)
+    summary: pd.DataFrame = field(default_factory=pd.DataFrame)
+    comparisons: pd.DataFrame = field(default_factory=pd.DataFrame)
+    years: pd.DataFrame = field(default_factory=pd.DataFrame)
+    lr: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def __repr__(self) -> str:
         table = self.summary if len(self.summary) else self.fits
@@ -95,13 +94,8 @@ class Results:
             groups = {name: node.to_dataset(inherit=False).load() for name, node in tree.children.items()}
             snps = tree.to_dataset().load()
         traces = groups.pop("traces")
-        return cls(
-            dict(snps.attrs),
-            snps.drop_attrs(),
-            traces,
-            folder,
-            **{name: _to_table(d) for name, d in groups.items()},
-        )
+        tables = {name: _to_table(dataset) for name, dataset in groups.items()}
+        return cls(dict(snps.attrs), snps.drop_attrs(), traces, folder, **tables)
 
 
 def _to_dataset(table: pd.DataFrame) -> xr.Dataset:

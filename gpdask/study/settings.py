@@ -87,7 +87,9 @@ class Settings(BaseModel):
         def plain(value: Any) -> Any:
             if isinstance(value, tuple):
                 return [plain(item) for item in value]
-            return os.path.relpath(value.absolute(), folder.resolve()) if isinstance(value, Path) else value
+            if isinstance(value, Path):  # a linked file keeps its name, which shows its format and siblings
+                return os.path.relpath(value.parent.resolve() / value.name, folder.resolve())
+            return value
 
         order = sorted(type(self).model_fields, key=lambda name: name not in StudySettings.main)
         values = {name: plain(getattr(self, name)) for name in order if name not in StudySettings.passing}

@@ -2,6 +2,7 @@
 
 import heapq
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,9 @@ from gpdask.errors import InputError, log
 from gpdask.study.exclusions import Exclusions
 from gpdask.study.settings import CvSettings
 from gpdask.study.traits import Phenotypes, Trait
+
+_ALWAYS_TRAINS = ""  # the fold of the older animals in forward validation
+_HeldOut = tuple[int, str, np.ndarray]  # a replicate, a fold, and whether each animal is in it
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,89 +36,100 @@ class Design:
         self._phenotypes, self._settings, table = phenotypes, settings, phenotypes.table
         self.groups = phenotypes.levels(settings.group) if settings.group else np.full(len(table), -1)
         self.years: np.ndarray | None = None
+        self._forward_column, _, self._cut = (
+            part.strip() for part in (settings.forward or "").rpartition("=")
+        )
         if settings.fold_column:
-            self._labels = table.text(settings.fold_column)
+            self._labels = table.text(settings.fold_column, settings.missing)
         elif settings.forward:
-            self._read_forward(*settings.forward.rsplit("=", 1))
+            self._read_forward(self._forward_column, self._cut)
+
+    def describe(self) -> str:
+        settings = self._settings
+        if settings.forward:
+            return f"forward validation from {self._cut} of {self._forward_column}"
+        if settings.fold_column:
+            return f"the folds in column {settings.fold_column}"
+        grouped = f", grouped by {settings.group}" if settings.group else ""
+        return f"{settings.replicates} × {settings.folds} random folds{grouped}"
 
     def splits(self, trait: Trait, store: Store, excluded: Exclusions) -> list[Split]:
         """The same for every method, and for all traits that are recorded on the same animals."""
-        settings, ids = self._settings, store.samples[trait.records.rows]
-        trainable = ~np.isnan(trait.records.y)
+        ids, trainable = store.samples[trait.records.rows], ~np.isnan(trait.records.y)
         scorable = trainable if trait.target is None else ~np.isnan(trait.target)
-        if not (settings.forward or settings.fold_column):
-            dealt = [(k + 1, self._deal(trait, store, k)) for k in range(settings.replicates)]
-            held_out = [
-                (k, str(fold + 1), folds == fold) for k, folds in dealt for fold in range(settings.folds)
-            ]
+        if column := self._settings.fold_column or self._forward_column:
+            labels = self._labels[trait.lines]
+            excluded.add("animal", ids[pd.isna(labels)], f"no {column}", trait.name)
+            trainable = trainable & pd.notna(labels)
+            names = sorted(set(labels) - {None, _ALWAYS_TRAINS}, key=_natural)
+            held_out: Iterable[_HeldOut] = ((1, name, labels == name) for name in names)
         else:
-            labels, column = (
-                self._labels[trait.lines],
-                (settings.fold_column or str(settings.forward).rsplit("=")[0]),
-            )
-            known = pd.notna(labels)
-            excluded.add("animal", ids[~known], f"no {column}", trait.name)
-            trainable = trainable & known
-            names = sorted(set(labels[known]) - ({""} if settings.forward else set()), key=_natural)
-            held_out = [(1, name, labels == name) for name in names]
-        splits = [
-            Split(k, fold, np.flatnonzero(trainable & ~out), np.flatnonzero(scorable & out))
-            for k, fold, out in held_out
-        ]
-        for _, _, out in held_out[
-            : settings.folds if len(held_out) > 1 and not settings.fold_column else None
-        ]:
-            excluded.add(
-                "animal", ids[out & ~scorable], "not scored: nothing to validate against", trait.name
-            )
-        if not (splits := [split for split in splits if len(split.test)]):
+            held_out = self._random_folds(trait, store)
+        splits, validated = [], np.zeros(len(ids), bool)
+        for replicate, fold, out in held_out:
+            validated |= out
+            if len(test := np.flatnonzero(scorable & out)):
+                splits.append(Split(replicate, fold, np.flatnonzero(trainable & ~out), test))
+        excluded.add(
+            "animal", ids[validated & ~scorable], "not scored: nothing to validate against", trait.name
+        )
+        if not splits:
             raise InputError(
                 f"No animal is left to validate {trait.name!r}. Check the folds or the --forward value."
             )
         return splits
 
-    def _deal(self, trait: Trait, store: Store, replicate: int) -> np.ndarray:
-        """Each animal's fold. Groups, and animals with identical genotypes, go whole to the smallest fold."""
-        rows, count = trait.records.rows, self._settings.folds
+    def _random_folds(self, trait: Trait, store: Store) -> Iterator[_HeldOut]:
+        """Groups, and animals with identical genotypes, go whole to the fold that is smallest so far."""
+        settings, rows = self._settings, trait.records.rows
         units = _units(store.twins[rows], self.groups[trait.lines])
         firsts, unit, sizes = np.unique(units, return_inverse=True, return_counts=True)
-        if len(firsts) < count:
-            what = "groups" if self._settings.group else "animals"
+        if len(firsts) < settings.folds:
+            what = "groups" if settings.group else "animals"
             raise InputError(
-                f"{trait.name!r} has {len(firsts)} {what}, too few for {count} folds. Lower --folds."
+                f"{trait.name!r} has {len(firsts)} {what}, too few for {settings.folds} folds. Lower --folds."
             )
-        luck = np.random.default_rng([self._settings.seed, replicate]).random(store.n_samples)
-        heap, folds = [(0, fold) for fold in range(count)], np.empty(len(firsts), int)
-        for k in np.argsort(luck[rows[firsts]]).tolist():
-            size, folds[k] = heap[0]
-            heapq.heapreplace(heap, (size + int(sizes[k]), heap[0][1]))
-        if not replicate and sizes.max() > 2 * len(rows) / count:
+        if sizes.max() > 2 * len(rows) / settings.folds:
             log.warning(
-                f"One group holds {sizes.max():,} of {len(rows):,} animals, so the folds are unequal."
+                f"One group holds {sizes.max() / len(rows):.0%} of {trait.name!r}, so the folds are unequal."
             )
-        return folds[unit]
+        for replicate in range(settings.replicates):
+            luck = np.random.default_rng([settings.seed, replicate]).random(store.n_samples)
+            folds = _deal(sizes, np.argsort(luck[rows[firsts]]), settings.folds)[unit]
+            for fold in range(settings.folds):
+                yield replicate + 1, str(fold + 1), folds == fold
 
     def _read_forward(self, column: str, value: str) -> None:
         table = self._phenotypes.table
-        if re.fullmatch(r"\s*-?\d{1,3}(\.\d+)?\s*", value):  # a generation, say: too short for a year
+        if re.fullmatch(r"-?\d{1,3}(\.\d+)?", value):  # a generation, say: too short for a year
             self.years = table.numbers(column, self._settings.missing)
             later = self.years >= float(value)
         else:
             try:
-                (cut,) = read_table(pd.DataFrame({"value": [value.strip()]})).dates("value")
+                (cut,) = read_table(pd.DataFrame({"value": [value]})).dates("value")
             except InputError:
                 raise InputError(
                     f"--forward: {value!r} is no clear year or date. Write 2015 or 2015-07-01."
                 ) from None
-            dates = table.dates(column)
+            dates = table.dates(column, self._settings.missing)
             self.years, later = pd.DatetimeIndex(dates).year.to_numpy(float), dates >= cut
         if later.sum() in (0, np.isfinite(self.years).sum()):
             side = "from then on" if not later.any() else "before then"
             raise InputError(
                 f"--forward {column}={value} leaves no animal {side} in {table.name}. Choose another value."
             )
-        self._labels = np.where(later, value.strip(), "").astype(object)
+        self._labels = np.where(later, value, _ALWAYS_TRAINS).astype(object)
         self._labels[np.isnan(self.years)] = None
+
+
+def _deal(sizes: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
+    """The fold of each unit, when they are taken in `order`."""
+    heap, folds = [(0, fold) for fold in range(count)], np.empty(len(sizes), int)
+    for unit in order.tolist():
+        size, fold = heap[0]
+        folds[unit] = fold
+        heapq.heapreplace(heap, (size + int(sizes[unit]), fold))
+    return folds
 
 
 def _units(twins: np.ndarray, groups: np.ndarray) -> np.ndarray:

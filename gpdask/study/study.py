@@ -16,7 +16,7 @@ from gpdask.data.importing import open_genotypes
 from gpdask.data.panel import Panel
 from gpdask.data.store import Store
 from gpdask.data.tables import read_table
-from gpdask.errors import GpdaskError, InputError, log
+from gpdask.errors import GpdaskError, InputError, log, some, without_repeats
 from gpdask.files import atomic
 from gpdask.genetics.training import Resources, Training
 from gpdask.methods.base import Method
@@ -43,7 +43,7 @@ def make_runner(settings: PanelSettings, folder: Path) -> Runner:
 
 
 def run_or_raise(runner: Runner, steps: list[Step]) -> bool:
-    """Run steps that all else depends on."""
+    """Run steps that all else depends on; always True, as `choose_panels` wants to hear."""
     runner.check(steps)
     if failures := runner.run(steps, keep=True):
         raise GpdaskError(f"A task failed: {next(iter(failures.values()))}")
@@ -75,8 +75,12 @@ class Study:
         self.folder = settings.out.resolve()
         self.methods = {label: parse_method(label, settings.method_folder) for label in settings.method}
         self.runner = make_runner(settings, self.folder)
+        for file in (settings.genes, settings.keep_snps):
+            if file and not file.is_file():
+                raise InputError(f"{file} does not exist, or is not a file. Check the name.")
         table = read_table(self.held.get("phenotypes", settings.phenotypes), expect=settings.trait)
-        self.phenotypes, self.excluded = Phenotypes(table, settings), Exclusions()
+        with without_repeats():
+            self.phenotypes, self.excluded = Phenotypes(table, settings), Exclusions()
         self._pedigree: Pedigree | None = None
         if settings.pedigree:
             from gpdask.genetics.pedigree import read_pedigree
@@ -92,16 +96,16 @@ class Study:
             self.store: Store = open_genotypes(genotypes, self.folder, **settings.reading())
             self.traits = self.phenotypes.join(self.store, self.excluded)
             animals = np.unique(np.concatenate([trait.records.rows for trait in self.traits]))
-            self.resources = Resources(
-                animals, self.runner.memory, self._kin(animals), _absolute(settings.genes)
-            )
+            genes = settings.genes and settings.genes.absolute()
+            self.resources = Resources(animals, self.runner.memory, self._kin(animals), genes)
+            self.twins = _twins(self.store, animals)
             self.panel, self._background = self._panels()
             yield
 
     def training_set(
         self, trait: Trait, index: np.ndarray, place: tuple[object, ...], animals: np.ndarray, unit: float = 0
     ) -> TrainingSet:
-        """Train on the records `index`. `place` is the replicate and the fold, and `animals` are predicted."""
+        """Train on the records `index`. `place` is the replicate and the fold; `animals` are predicted."""
         name = trait.name + (" r{} f{}".format(*place) if place else "")
         records = trait.records.take(index)
         training = Training(name, self.panel, records, self.resources)
@@ -112,25 +116,25 @@ class Study:
         if not count:
             return TrainingSet(training, seed, Fit("gblup", Gblup(), training, seed, animals), unit)
         baseline = Fit("background gblup", Gblup(), replace(training, panel=self._background), seed, animals)
-        return TrainingSet(
-            replace(training, panel=Preselect.panel(training, baseline, count)), seed, baseline, unit
-        )
+        panel = Preselect.panel(training, baseline, count)
+        return TrainingSet(replace(training, panel=panel), seed, baseline, unit)
 
-    def check_methods(self, training: Training) -> None:
+    def check_methods(self, trainings: Iterable[Training]) -> None:
         """Let each method refuse the study, given its largest training set, before any cluster starts."""
-        stand_in = replace(training, panel=replace(self.panel, size=training.panel.size))
-        for method in self.methods.values():
-            method.check(stand_in)
+        largest = max(trainings, key=lambda training: training.n_animals)
+        stand_in = replace(largest, panel=replace(self.panel, size=largest.panel.size))
+        with without_repeats():
+            for method in self.methods.values():
+                method.check(stand_in)
 
     def save_settings(self, steps: Iterable[Step]) -> str:
         """If the steps can run, write the study.toml that repeats them, and the tables given in memory."""
         self.runner.check(steps)
         for name in self.held.keys() & {"phenotypes", "pedigree"}:
             table: pd.DataFrame = self.held[name]
+            labelled = table.index.name is not None or table.index.dtype.kind not in "iu"
             with atomic(getattr(self.settings, name)) as draft:
-                table.to_csv(
-                    draft, sep="\t", index=table.index.name is not None or table.index.dtype.kind not in "iu"
-                )
+                table.to_csv(draft, sep="\t", index=labelled and table.index.name not in table.columns)
         files = any(_names_file(method) for method in self.methods.values())
         base = (self.settings.method_folder or Path()) if files else None
         text = self.settings.model_copy(update={"method_folder": base}).to_toml(self.folder)
@@ -156,8 +160,15 @@ class Study:
         return self._pedigree.including(ids)
 
 
-def _absolute(path: Path | None) -> Path | None:
-    return path and path.absolute()
+def _twins(store: Store, animals: np.ndarray) -> pd.DataFrame:
+    """The animals whose genotypes are those of an earlier one."""
+    _, first, group = np.unique(store.twins[animals], return_index=True, return_inverse=True)
+    ids, later = store.samples[animals], first[group] != np.arange(len(animals))
+    twins = pd.DataFrame({"id": ids[later], "same_as": ids[first[group]][later]}, dtype=str)
+    if later.any():
+        pairs = some(twins["same_as"] + " = " + twins["id"], 3)
+        log.warning(f"Identical genotypes, which random folds keep together: {pairs}. See twins.tsv.")
+    return twins
 
 
 def _names_file(method: Method) -> bool:

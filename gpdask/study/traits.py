@@ -52,12 +52,9 @@ class Phenotypes:
             for option in ("reliability", "weight", "validate_against")
         }
         self._traits = {name: self._read_trait(name) for name in settings.trait}
-        self._covariates = (
-            np.array([self._numbers(name) for name in settings.covariate]).reshape(-1, len(table)).T
-        )
-        self._factors = (
-            np.array([self.levels(name) for name in settings.factor], int).reshape(-1, len(table)).T
-        )
+        shape = (-1, len(table))
+        self._covariates = np.array([self._numbers(name) for name in settings.covariate]).reshape(shape).T
+        self._factors = np.array([self.levels(name) for name in settings.factor], int).reshape(shape).T
         if sum(sorted(self._factors.max(axis=0) + 1)[:-1]) > MOST_CROSSED_LEVELS:
             raise InputError(
                 f"Beside the largest factor, the factors have more than {MOST_CROSSED_LEVELS:,} levels. "
@@ -65,9 +62,9 @@ class Phenotypes:
             )
 
     def levels(self, column: str) -> np.ndarray:
-        """A column's values as codes in sorted order, with -1 for missing. Letter case is no difference."""
-        text = pd.Series(self.table.text(column), dtype=object)
-        return pd.factorize(text.where(~text.isin(self.settings.missing)).str.casefold(), sort=True)[0]
+        """A column's values as codes in sorted order, with -1 for missing."""
+        text = pd.Series(self.table.text(column, self.settings.missing), dtype=object)
+        return pd.factorize(text, sort=True)[0]
 
     def join(self, store: Store, excluded: Exclusions) -> list[Trait]:
         """Each trait's records for the genotyped animals; all others go on the list, with the reason."""
@@ -86,33 +83,42 @@ class Phenotypes:
         return [self._records(name, lines[~poor], rows, excluded) for name in self._traits]
 
     def _records(self, name: str, lines: np.ndarray, rows: np.ndarray, excluded: Exclusions) -> Trait:
-        values, settings = self._traits[name], self.settings
-        gaps = {"no record": np.isnan(values.y), "no reliability or weight": np.isnan(values.weights)}
-        gaps["reliability or weight of 0"] = values.weights == 0
-        gaps |= {
-            f"no {column}": np.isnan(x)
-            for column, x in zip(settings.covariate, self._covariates.T, strict=True)
-        }
-        gaps |= {f"no {column}": x < 0 for column, x in zip(settings.factor, self._factors.T, strict=True)}
-        reason = np.select([gap[lines] for gap in gaps.values()], list(gaps), "")
+        values = self._traits[name]
+        reason = self._why_untrainable(values, lines)
         scorable = np.zeros(len(lines), bool) if values.target is None else ~np.isnan(values.target[lines])
         kept = (reason == "") | scorable
         excluded.add("animal", self.ids[lines[~kept]], reason[~kept], name)
         y, lines = np.where(reason == "", values.y[lines], np.nan)[kept], lines[kept]
-        known = y[~np.isnan(y)]
-        if len(known) < 3:
-            raise InputError(
-                f"{self.table.name}: {name!r} has {len(known)} usable records on genotyped animals."
-            )
-        if known.min() == known.max():
-            raise InputError(
-                f"{self.table.name}: {name!r} is {known[0]:g} for every animal, so it cannot be predicted."
-            )
+        self._check_varies(name, y[~np.isnan(y)])
         records = Records(
             rows[lines], y, values.weights[lines], self._covariates[lines], self._factors[lines]
         )
         target = None if values.target is None else values.target[lines]
         return Trait(name, records, lines, values.reliability[lines], target)
+
+    def _why_untrainable(self, values: _Columns, lines: np.ndarray) -> np.ndarray:
+        """The first thing that each line lacks, or "" if it is whole."""
+        gaps = {
+            "no record": np.isnan(values.y),
+            "no reliability or weight": np.isnan(values.weights),
+            "reliability or weight of 0": values.weights == 0,
+        }
+        lacking = np.hstack([np.isnan(self._covariates), self._factors < 0]).T
+        columns = (*self.settings.covariate, *self.settings.factor)
+        gaps |= {f"no {column}": gap for column, gap in zip(columns, lacking, strict=True)}
+        return np.select([gap[lines] for gap in gaps.values()], list(gaps), "")
+
+    def _check_varies(self, name: str, y: np.ndarray) -> None:
+        where = f"{self.table.name}: {name!r}"
+        if len(y) < 3:
+            raise InputError(
+                f"{where} has {len(y)} usable records on genotyped animals. "
+                "A record also needs its reliability or weight, and every fixed effect."
+            )
+        if y.min() == y.max():
+            raise InputError(
+                f"{where} is {y[0]:g} for every animal, so it cannot be predicted. Leave it out."
+            )
 
     def _read_trait(self, name: str) -> _Columns:
         y, unknown = self._numbers(name), np.full(len(self.table), np.nan)
@@ -141,10 +147,8 @@ class Phenotypes:
 
     def _by_trait(self, option: str, choices: tuple[str, ...]) -> dict[str, str]:
         """The column for each trait, from ``C`` for all of them and ``TRAIT=C`` for one."""
-        flag, traits = (
-            "--" + option.replace("_", "-"),
-            {self.table.column(name): name for name in self.settings.trait},
-        )
+        flag = "--" + option.replace("_", "-")
+        traits = {self.table.column(name): name for name in self.settings.trait}
         general = [choice for choice in choices if self.table.find(choice) or "=" not in choice]
         if len(general) > 1:
             raise InputError(f"{flag} names several columns. Say which trait each is for, as TRAIT=COLUMN.")
@@ -152,4 +156,6 @@ class Phenotypes:
         for trait, _, column in (choice.rpartition("=") for choice in choices if choice not in general):
             if (found := self.table.column(trait)) in traits:  # a saved study may be run for fewer traits
                 columns[traits[found]] = self.table.column(column)
+        if choices and not columns:
+            log.warning(f"{flag} {choices[0]} is not used, because it is for no --trait of this study.")
         return columns

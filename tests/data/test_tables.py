@@ -199,3 +199,17 @@ def test_ids_are_matched_as_text_and_near_misses_pointed_out(caplog):
 def test_no_id_in_common_shows_both_sides(id, hint):
     with pytest.raises(InputError, match=rf"pheno \('{id}'\) is in geno \('007'.*{hint}"):
         match_ids(np.array([id]), np.array(IDS), "pheno", "geno")
+
+
+@pytest.mark.parametrize("mark", [" ", ","])
+@pytest.mark.parametrize("title", ["", "# a b\n", "Pedigree\n"])
+def test_rows_of_text_above_numbers_are_not_titles_in_a_table_with_no_header(tmp_path, mark, title):
+    rows = "ID7 ID5 ID6\nID5 ID1 ID2\nID6 ID1 ID3\nID1 0 0\nID2 0 0\n".replace(" ", mark)
+    (tmp_path / "table.txt").write_text(title + rows)
+    assert list(read_table(tmp_path / "table.txt", header=None).text("1")) == [
+        "ID7",
+        "ID5",
+        "ID6",
+        "ID1",
+        "ID2",
+    ]
