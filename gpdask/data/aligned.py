@@ -10,7 +10,7 @@ from gpdask.data.columns import Columns, allele_tables, combine
 from gpdask.data.genotypes import Genotypes
 from gpdask.data.readers.bed import Bed
 from gpdask.data.store import MISSING, Source, Store
-from gpdask.kernels.columns import RUN
+from gpdask.kernels.columns import RUN, padded
 from gpdask.kernels.simd import LANES
 
 _BED_ORDER = [2, 3, 1, 0]  # our code for each of a .bed's: two copies, missing, one copy, none
@@ -57,15 +57,16 @@ class Aligned(Genotypes):
         means = np.where(self._swapped, 2 - self.means, self.means)
         tables, effects = allele_tables(means, self.unit), np.where(self._swapped, -effects, effects)
         order = _BED_ORDER if from_bed else [0, 1, 2, 3]
-        totals = combine([], len(effects) + 1, self.n_animals)
+        length = padded(self.n_animals)  # a .bed's animals may stand anywhere in the last vectors
+        totals = combine([], len(effects) + 1, length)
         for start, stop, places in self._spans():
             rows, at = self._rows(start, stop), self._index[places] - start
             own = np.zeros((stop - start, 4), np.float32)
             factors = np.zeros((len(totals), stop - start), np.float32)
             own[at], factors[:-1, at], factors[-1, at] = tables[places][:, order], effects[:, places], 1
-            combine([(rows, own, factors[:-1])], len(effects), self.n_animals, totals[:-1])
+            combine([(rows, own, factors[:-1])], len(effects), length, totals[:-1])
             own[:] = _IS_MISSING[order]
-            combine([(rows, own, factors[-1:])], 1, self.n_animals, totals[-1:])
+            combine([(rows, own, factors[-1:])], 1, length, totals[-1:])
         if from_bed:  # its 32-bit words hold 16 consecutive animals, where ours hold one from each vector
             totals = totals.reshape(len(totals), -1, 16, LANES).swapaxes(2, 3).reshape(len(totals), -1)
         return totals[:-1, : self.n_animals], 1 - totals[-1, : self.n_animals] / np.sum(self._index >= 0)

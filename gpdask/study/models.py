@@ -65,6 +65,8 @@ def _collect(study: Study, fits: list[ModelFit], collector: Collector) -> tuple[
             entries.append(entry)
             used[model["variants"]] = True
         collector.require_a_result()
+        if any(effects.iterdir()):
+            write_table(_frequency_table(study, np.flatnonzero(used)), effects / "training.afreq")
     return entries, np.flatnonzero(used)
 
 
@@ -91,6 +93,13 @@ def _effects_table(study: Study, model: Arrays) -> pd.DataFrame:
     }
     table |= {name: model[f"snp_{name}"] for name in ("se", "pip") if f"snp_{name}" in model}
     return pd.DataFrame(table, copy=False)
+
+
+def _frequency_table(study: Study, used: np.ndarray) -> pd.DataFrame:
+    """For PLINK's --read-freq, without which it centres on the calves that it scores."""
+    variants = study.store.variants_at(used).replace("", ".")
+    table = {"#ID": variants["id"], "REF": variants["allele1"], "ALT": variants["allele2"]}
+    return pd.DataFrame(table | {"ALT_FREQS": study.store.means[used] / 2}, copy=False)
 
 
 def _publish(study: Study, entries: list[Entry], used: np.ndarray) -> None:

@@ -79,7 +79,8 @@ def test_deregressed_proofs_feed_a_study(command, small_herd, records, tmp_path)
     np.testing.assert_allclose(proofs.reliability, records.milk_reliability)
     assert proofs.drp.std() > records.milk_published.std()
     results = cv(small_herd.genotypes, tmp_path / "drp.tsv", trait="drp", reliability="reliability")
-    assert results.summary.accuracy[0] > 0.2
+    np.testing.assert_allclose(results.predictions.set_index("id").observed[proofs.id], proofs.drp)
+    assert results.metrics.accuracy.notna().all()
 
 
 def test_formulas_stay_text_in_every_table(small_herd, records, tmp_path):

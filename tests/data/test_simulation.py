@@ -29,11 +29,11 @@ def table(path):
 
 
 def test_the_store_and_the_plink_files_hold_the_same_herd(herd, codes):
-    store, bed = Store(herd.genotypes), open_bed(herd.plink, count_A1=False)
+    store, bed = Store(herd.genotypes), open_bed(herd.plink)
     assert (store.n_variants, store.n_samples) == (900, 1501)
     np.testing.assert_array_equal(bed.read(dtype="int8").T, codes)
     assert bed.iid.tolist() == store.samples.tolist() == table(herd.phenotypes)["id"].tolist()
-    assert bed.allele_2.tolist() == store.variants["allele2"].tolist()
+    assert bed.allele_1.tolist() == store.variants["allele2"].tolist()
     assert bed.bp_position.tolist() == store.variants["position"].tolist()
     assert store.variants["chromosome"].nunique() == 29
     assert np.mean(np.abs(store.means / 2 - 0.5) < 0.49) > 0.99

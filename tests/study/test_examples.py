@@ -53,10 +53,6 @@ def test_a_notebook_runs_without_errors_or_stray_warnings(path, studies):
     notebook, folder = nbformat.read(path, 4), studies.with_name("notebooks")
     assert not any(cell.get("outputs") for cell in notebook.cells)
     folder.mkdir()
-    # The kernel listens on local files, not on ports.
-    client = NotebookClient(notebook, timeout=600, resources={"metadata": {"path": folder}})
-    client.km = client.create_kernel_manager()
-    client.km.transport = "ipc"
-    client.execute()
+    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": folder}}).execute()
     printed = [output.get("text", "") for cell in notebook.cells for output in cell.get("outputs", [])]
     assert not re.search(r"\w+Warning", "".join(printed))

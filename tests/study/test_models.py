@@ -103,11 +103,34 @@ def test_missing_calls_and_absent_snps_stand_at_the_training_mean(model, small_h
     assert found.reliability.isna().all() and calves.samples[3] in caplog.text
 
 
-def test_plink_scores_the_effects_table(model, values, small_herd, tmp_path):
-    score = ["--score", model / "effects" / "milk_gblup.tsv", "header", "cols=scoresums"]
-    plink("plink2", "--bfile", small_herd.plink.with_suffix(""), *score, "--out", tmp_path / "out")
-    effects, sums = read(score[1]), read(tmp_path / "out.sscore").SCORE1_SUM
-    np.testing.assert_allclose(sums - 2 * effects.frequency @ effects.effect, values.gebv[:150], atol=0.02)
+def test_plink_scores_the_effects_table(model, small_herd, tmp_path):
+    calves = in_memory(small_herd.genotypes).take(samples=slice(130, None))
+    calves.codes[::7, ::2] = 255
+    bed, effects = (
+        files.bed(calves.counting_the_other_allele(np.arange(400) % 3 == 0), tmp_path),
+        model / "effects",
+    )
+    score = [
+        "--read-freq",
+        effects / "training.afreq",
+        "--score",
+        effects / "milk_gblup.tsv",
+        "header",
+        "center",
+    ]
+    plink("plink2", "--bfile", bed.with_suffix(""), *score, "no-mean-imputation", "cols=scoresums", "--out", tmp_path / "out")
+    expected = gpdask.predict(model, bed).query("method == 'gblup'").gebv
+    np.testing.assert_allclose(read(tmp_path / "out.sscore").SCORE1_SUM, expected, atol=0.02)
+
+
+@pytest.mark.parametrize("count", [1, 17, 257, 700])
+def test_a_bed_of_any_size_is_scored_in_place(model, values, small_herd, tmp_path, count):
+    rows = np.random.default_rng(count).integers(150, size=count)
+    calves = in_memory(small_herd.genotypes).take(samples=rows)
+    calves.samples = np.arange(count).astype(str).astype(object)
+    found = gpdask.predict(model, files.bed(calves, tmp_path), reliability=False)
+    np.testing.assert_allclose(found.gebv[:count], values.gebv[rows], atol=0.01)
+    assert (found.call_rate == 1).all()
 
 
 def test_a_new_pedigree_carries_polygenic_effects_to_new_calves(model, values, small_herd, tmp_path, caplog):

@@ -27,7 +27,7 @@ def test_mrodes_example_through_fit_and_predict(reference, tmp_path):
     records = read(folder / "pheno.tsv").query("set == 'train'")
     fit(folder / "geno.bed", records, tmp_path, trait="fat_dyd", method=method, **UNFILTERED)
     mean, *effects = read(folder / "expected_snp_effects.tsv").published_unweighted
-    np.testing.assert_allclose(read(next(tmp_path.glob("effects/*"))).effect, effects, atol=1e-4)
+    np.testing.assert_allclose(read(next(tmp_path.glob("effects/*.tsv"))).effect, effects, atol=1e-4)
     values = gpdask.predict(tmp_path, folder / "geno.bed").merge(read(folder / "expected_dgv.tsv"), on="id")
     np.testing.assert_allclose(values.gebv, values.computed_dgv_unweighted, atol=1e-4)
     np.testing.assert_allclose(values.predicted - values.gebv, mean, atol=1e-4)

@@ -135,6 +135,19 @@ def test_the_saved_study_repeats_the_run_from_another_folder(small_herd, records
     assert "Every task is done" in gpdask.cv(config="again/study.toml", dry_run=True)
 
 
+def test_a_chain_stops_at_its_first_value_that_is_not_finite(small_herd, records, monkeypatch):
+    calls = []
+
+    def diverge(rows, tables, first, data, prior, state, trace, *rest):
+        calls.append(first)
+        trace[:] = np.nan
+
+    monkeypatch.setattr("gpdask.kernels.gibbs.advance", diverge)
+    with pytest.raises(gpdask.GpdaskError, match="not finite at iteration"):
+        cv(small_herd.genotypes, records, method="bayes-a:iterations=5000", forward="birth_year=2016")
+    assert len(calls) == 2  # once without the young animals' records, and once with them
+
+
 class Broken(Method):
     name = "broken"
 

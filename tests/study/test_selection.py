@@ -37,7 +37,7 @@ def test_preselection_finds_a_qtl_and_nothing_in_noise(tmp_path):
     results = cv(files.bed(herd, tmp_path), records, trait=["noise", "major"], **settings)
     correlation = results.summary.set_index("trait").correlation
     assert abs(correlation["noise"]) < 3 / np.sqrt(400) and correlation["major"] > 0.6
-    effects = results.snps.effect.sel(trait="major", method="gblup").values
+    effects = results.snps.effect.sel({"trait": "major", "method": "gblup"}).values
     assert results.snps.variant_id.values[effects.argmax()] == f"rs_{qtl}"
 
 

@@ -17,8 +17,8 @@ def copy_to_bed(blocks: Iterable[np.ndarray], path: Path) -> Iterator[np.ndarray
     with path.open("wb") as file:
         file.write(_BED_HEADER)
         for codes in blocks:
-            # 0, 1 and 2 copies of the second allele are 00, 10 and 11, the first animal in the lowest bits.
-            pairs = np.pad(codes + (codes > 0), [(0, 0), (0, -codes.shape[1] % 4)])
+            # 2, 1 and 0 copies of the counted A1 are 00, 10 and 11, the first animal in the lowest bits.
+            pairs = np.pad(2 - codes + (codes < 2), [(0, 0), (0, -codes.shape[1] % 4)])
             # The product gathers the low two bits of four bytes in its top byte.
             file.write(((pairs.view("<u4") * np.uint32(0x01041040)) >> 24).astype(np.uint8))
             yield codes
@@ -26,7 +26,7 @@ def copy_to_bed(blocks: Iterable[np.ndarray], path: Path) -> Iterator[np.ndarray
 
 def write_bim_and_fam(bed: Path, variants: pd.DataFrame, pedigree: pd.DataFrame) -> None:
     """Write the files that go beside `bed`; `pedigree` has the genotyped bulls' id, sire and dam."""
-    bim = variants.assign(morgans=0)[["chromosome", "id", "morgans", "position", "allele1", "allele2"]]
+    bim = variants.assign(morgans=0)[["chromosome", "id", "morgans", "position", "allele2", "allele1"]]
     fam = pedigree.assign(family=0, sex=1, trait=-9)[["family", "id", "sire", "dam", "sex", "trait"]]
     bim.to_csv(bed.with_suffix(".bim"), sep="\t", header=False, index=False)
     fam.to_csv(bed.with_suffix(".fam"), sep=" ", header=False, index=False)
