@@ -45,9 +45,10 @@ def cv(
     Parameters
     ----------
     genotypes
-        A store, genotype files, or an xarray dataset laid out like a store.
+        A store, genotype files, an xarray dataset laid out like a store, or a DataFrame of allele counts
+        with the IDs as its index and a column for each SNP.
     phenotypes
-        A table: a file or a pandas DataFrame.
+        A table: a file, a pandas DataFrame or Series, or an xarray dataset over the animals.
     config
         A study.toml, which the other arguments override.
     **settings
@@ -83,10 +84,12 @@ def fit(
 
 def _run(kind: Any, run: Callable[..., Any], config: File | None, given: dict[str, Any]) -> Any:
     """Run a study and write its report. Inputs in memory are `held`, and named for their saved copies."""
+    from gpdask.data.tables import as_frame
     from gpdask.study.folder import KEPT_AS
 
     names_files = str | os.PathLike | list | tuple | None
     held = {name: given[name] for name in KEPT_AS if not isinstance(given.get(name), names_files)}
+    held |= {name: as_frame(held[name]) for name in held.keys() - {"genotypes"}}
     out = kind.load(config, **given | {name: KEPT_AS[name] for name in held}).out
     settings = kind.load(config, **given | {name: out / KEPT_AS[name] for name in held})
     results = run(settings, held)
@@ -139,7 +142,7 @@ def info(path: File) -> dict[str, Any]:
     if (Path(path) / MANIFEST).exists():
         manifest = read_manifest(Path(path))
         models = [f"{entry['trait']}: {entry['method']}" for entry in manifest.get("models", [])]
-        facts = {name: manifest[name] for name in ("kind", "format", "gpdask", "snps") if name in manifest}
+        facts = {name: value for name, value in manifest.items() if name not in ("shared", "models")}
         return facts | {"models": models} if models else facts
     from gpdask.data.importing import describe, open_genotypes
 
@@ -199,5 +202,5 @@ def demo(out: File = "demo", **settings: Any) -> "Results":
     herd = simulate(Path(out, "herd"), animals=1200, snps=6000)
     traits = ["milk", "fat_percent"]
     reliability = {name: f"{name}_reliability" for name in traits}
-    settings = {"trait": traits, "reliability": reliability, "replicates": 1} | settings
-    return cv(herd.plink, herd.phenotypes, out=Path(out, "run"), **settings)
+    study: dict[str, Any] = {"trait": traits, "reliability": reliability, "replicates": 1}
+    return cv(herd.plink, herd.phenotypes, out=Path(out, "run"), **study | settings)

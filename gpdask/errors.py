@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
@@ -43,9 +43,14 @@ def some(items: Iterable[object], most: int = 5) -> str:
     return shown if len(listed) <= most else f"{shown} and {len(listed) - most:,} more"
 
 
+def main_complaint(error: "ValidationError") -> Any:
+    """The first of pydantic's complaints; a misspelt name comes before what it leaves missing."""
+    return min(error.errors(), key=lambda complaint: complaint["type"] != "extra_forbidden")
+
+
 def explain(error: "ValidationError", prefix: str = "") -> str:
-    """The first complaint of a pydantic validation, as a sentence."""
-    first = error.errors()[0]
+    """The main complaint of a pydantic validation, as a sentence."""
+    first = main_complaint(error)
     name = prefix + str(first["loc"][0]).replace("_", "-" if prefix else "_") if first["loc"] else ""
     message = first["msg"].removeprefix("Value error, ").rstrip(".")
     if first["type"] == "missing":

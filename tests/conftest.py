@@ -41,7 +41,7 @@ class Outcome:
 
 @pytest.fixture
 def command(monkeypatch, capsys):
-    """Run ``gpdask ARGUMENTS`` in this process. It must succeed unless it `fails`; a traceback never passes."""
+    """Run ``gpdask ARGUMENTS`` in this process. It must succeed, or with `fails` exit with a message."""
     from gpdask.cli.main import main
 
     def run(*arguments, fails=False):

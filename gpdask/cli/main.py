@@ -1,5 +1,7 @@
 """The ``gpdask`` command."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -178,6 +180,7 @@ def report(folder: Folder) -> None:
 
 def main() -> None:
     """Run a command. A mistake in the input ends in one message, with no traceback."""
+    atexit.register(gc.freeze)  # spares the exit a last sweep over every library's objects
     try:
         app(prog_name="gpdask")
     except GpdaskError as error:

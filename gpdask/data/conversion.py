@@ -51,9 +51,10 @@ def convert_files(
 
 
 def convert_dataset(dataset: "xr.Dataset", out: Path, options: Options, workers: int | None) -> Store:
-    """Write the store of a dataset in memory."""
-    from gpdask.data.readers.dataset import read_dataset
+    """Write the store of a dataset or a DataFrame in memory."""
+    from gpdask.data.readers.dataset import as_dataset, read_dataset
 
+    dataset = as_dataset(dataset)
     writing.check_replaceable(out)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as folder:

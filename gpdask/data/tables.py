@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -68,11 +69,19 @@ class Table:
         check_ids(ids, self.place, unique)
         return ids
 
-    def text(self, column: str, missing: Sequence[str] = ()) -> np.ndarray:
+    def text(self, column: str) -> np.ndarray:
         """An object array of the cells, with None for the missing ones."""
-        cells = self._text(column, missing)
-        self._warn_of_near_spellings(column, set(cells[:_ROWS_COMPARED]) - {None})
+        cells = self._text(column)
+        self._usual_spellings(
+            column, cells[:_ROWS_COMPARED], "different. If they are the same, spell them alike."
+        )
         return cells
+
+    def labels(self, column: str, missing: Sequence[str] = ()) -> np.ndarray:
+        """`text` for a column of categories, in which ``Male``, ``MALE`` and ``male.`` are one."""
+        cells = self._text(column, missing)
+        usual = self._usual_spellings(column, cells, "the same. If they differ, rename one.")
+        return np.array([usual.get(cell) for cell in cells], object)
 
     def numbers(self, column: str, missing: Sequence[str] = ()) -> np.ndarray:
         """float64, with NaN for the usual spellings of missing and for those in `missing`."""
@@ -112,16 +121,18 @@ class Table:
             return "."
         return "," if self._separator == ";" and not marks else None
 
-    def _warn_of_near_spellings(self, column: str, texts: set[str]) -> None:
+    def _usual_spellings(self, column: str, cells: np.ndarray, verdict: str) -> dict[str, str]:
+        """One spelling for texts that differ only in case or a full stop; warns of the first pair."""
         seen: dict[str, str] = {}
-        for text in sorted(texts):
-            first = seen.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), text)
-            if first != text:
-                log.warning(
-                    f"{self._place_of(column, text)}: {text!r} and {first!r} are taken to be different. "
-                    "If they are the same, spell them alike."
-                )
-                return
+        usual = {
+            text: seen.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), text)
+            for text in sorted(set(cells) - {None})
+        }
+        if odd := next((text for text in usual if usual[text] != text), None):
+            log.warning(
+                f"{self._place_of(column, odd)}: {odd!r} and {usual[odd]!r} are taken to be {verdict}"
+            )
+        return usual
 
     def _warn_of_missing_codes(self, column: str, numbers: np.ndarray) -> None:
         """A deviation can truly be -9, but not far more often than the values around it."""
@@ -166,6 +177,14 @@ def read_table(
         raise InputError(f"{source} has a header and no rows.")
     grid = np.array(cells, dtype=object).reshape(len(lines), -1)
     return Table(str(source), layout.columns, grid, np.array(lines), layout.separator)
+
+
+def as_frame(table: Any) -> pd.DataFrame:
+    """A pandas or xarray object as a DataFrame."""
+    frame = table.to_dataframe() if hasattr(table, "to_dataframe") else table
+    if not isinstance(frame, pd.DataFrame | pd.Series):
+        raise InputError(f"A {type(table).__name__} has no IDs or column names. Give a file or a DataFrame.")
+    return pd.DataFrame(frame)
 
 
 def _from_frame(frame: pd.DataFrame) -> Table:

@@ -5,6 +5,7 @@ import pandas as pd
 
 METRICS = ("correlation", "accuracy", "slope", "bias", "mse", "log_mse")
 _RESAMPLES = 1000
+_FEWEST_UNITS = 5  # resamples of fewer animals or groups are too much alike to show an error
 
 
 def score(
@@ -19,7 +20,8 @@ def score(
     mx, my, xx, yy, xy, bias, mse, root = (counts @ moments).T / counts.sum(axis=-1)
     var_x, var_y, covariance = xx - mx**2, yy - my**2, xy - mx * my
     # A variance at its boundary leaves predictions that differ only by rounding.
-    var_x = np.where(var_x > 1e-10 * var_y + 1e-24 * predicted.mean() ** 2, var_x, np.nan)
+    varies = var_x > 1e-10 * var_y + 1e-24 * predicted.mean() ** 2
+    var_x = np.where(varies & (len(x) > 2), var_x, np.nan)  # two animals always correlate perfectly
     correlation = covariance / np.sqrt(var_x * np.where(var_y > 1e-24 * observed.mean() ** 2, var_y, np.nan))
     log_mse = np.log(np.where(mse > 0, mse, np.nan))
     values = correlation, correlation / root, covariance / var_x, bias, mse, log_mse
@@ -35,6 +37,8 @@ def resampled(rows: pd.DataFrame, seed: int) -> dict[str, np.ndarray]:
     """The metrics of bootstrap samples of the animals, or of their groups: the same ones for every method."""
     units, rng = pd.factorize(rows["unit"])[0], np.random.default_rng(seed)
     count, batch = int(units.max(initial=0)) + 1, 50
+    if count < _FEWEST_UNITS:
+        return dict.fromkeys(METRICS, np.full(_RESAMPLES, np.nan))
     draws = (rng.multinomial(count, np.full(count, 1 / count), batch) for _ in range(_RESAMPLES // batch))
     scores = [score_table(rows, counts[:, units].astype(float)) for counts in draws]
     return {name: np.hstack([batch[name] for batch in scores]) for name in METRICS}

@@ -53,7 +53,13 @@ def choose_panels(
     if not panel.heterozygosity:
         raise InputError(f"No SNP that is left in {store.path.name} varies between the animals.")
     thinned = final[:: -(-len(final) // BACKGROUND_SIZE)]
-    return panel, Listed.panel(store, named if len(named) else thinned, folder)
+    background = named if len(named) else thinned
+    if (count := getattr(settings, "preselect", None)) and len(background) + count >= len(final):
+        log.warning(
+            f"--preselect keeps every SNP, since its background holds {len(background):,} of them already. "
+            "Name a smaller background with --keep-snps."
+        )
+    return panel, Listed.panel(store, background, folder)
 
 
 def _named(store: Store, file: Path, kept: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from gpdask.errors import InputError, explain
+from gpdask.errors import InputError, explain, main_complaint
 
 DEFAULT_METHODS = ("gblup", "bayes-cpi", "bann-gblup")
 
@@ -18,6 +18,10 @@ def _listed(value: Any) -> Any:
     if isinstance(value, dict):
         return [f"{key}={item}" for key, item in value.items()]
     return [value] if isinstance(value, str | int | float | os.PathLike) else value
+
+
+def _joined(value: Any) -> Any:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple | range) else value
 
 
 def _bytes(value: Any) -> Any:
@@ -30,6 +34,7 @@ def _bytes(value: Any) -> Any:
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Files = Annotated[tuple[Path, ...], BeforeValidator(_listed)]
+Labels = Annotated[str | None, BeforeValidator(_joined)]
 Size = Annotated[int | None, BeforeValidator(_bytes)]
 
 
@@ -58,7 +63,7 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(saved | given)
         except ValidationError as error:
-            place = error.errors()[0]["loc"]
+            place = main_complaint(error)["loc"]
             from_file = bool(place) and place[0] in saved and place[0] not in given
             message = f"In {config}, {explain(error)}" if from_file else explain(error, "--")
             raise InputError(message[0].upper() + message[1:]) from None
@@ -129,7 +134,7 @@ class PredictSettings(Reading):
 class PanelSettings(Reading):
     """Which SNPs are used, and where the work is done."""
 
-    chromosomes: str | None = option(None, "Labels or ranges to use, such as 1-29.", "SNP filters")
+    chromosomes: Labels = option(None, "Labels or ranges to use, such as 1-29.", "SNP filters")
     maf: float = option(0.01, "Least minor allele frequency; 0 is off.", "SNP filters", ge=0, le=0.5)
     call_rate: float = option(0.9, "Least share of animals called at a SNP.", "SNP filters", ge=0, le=1)
     hwe: float = option(0.0, "Least exact Hardy-Weinberg p; 0 is off.", "SNP filters", ge=0, le=1)
@@ -186,6 +191,14 @@ class StudySettings(PanelSettings):
     )
     dry_run: bool = option(False, "Show the tasks, their cost and the job script; run nothing.", "Computing")
     method_folder: Path | None = None  # what the files that methods name are relative to
+
+    @model_validator(mode="after")
+    def _records_come_last(self) -> Self:
+        if self.phenotypes.name.removesuffix(".gz").endswith((".bed", ".pgen", ".vcf", ".bcf", ".zarr")):
+            raise ValueError(
+                f"the phenotypes come last, but {self.phenotypes} holds genotypes. Check the order"
+            )
+        return self
 
     @model_validator(mode="after")
     def _no_repeats(self) -> Self:

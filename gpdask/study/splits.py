@@ -40,7 +40,7 @@ class Design:
             part.strip() for part in (settings.forward or "").rpartition("=")
         )
         if settings.fold_column:
-            self._labels = table.text(settings.fold_column, settings.missing)
+            self._labels = table.labels(settings.fold_column, settings.missing)
         elif settings.forward:
             self._read_forward(self._forward_column, self._cut)
 

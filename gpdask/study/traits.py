@@ -63,7 +63,7 @@ class Phenotypes:
 
     def levels(self, column: str) -> np.ndarray:
         """A column's values as codes in sorted order, with -1 for missing."""
-        text = pd.Series(self.table.text(column, self.settings.missing), dtype=object)
+        text = pd.Series(self.table.labels(column, self.settings.missing), dtype=object)
         return pd.factorize(text, sort=True)[0]
 
     def join(self, store: Store, excluded: Exclusions) -> list[Trait]:

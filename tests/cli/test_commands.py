@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from distributed import Client
@@ -13,7 +14,8 @@ from tests.study.tools import cv, in_memory, read
 
 COLUMNS = {
     "predictions": "trait method replicate fold id observed predicted",
-    "metrics": "trait method replicate fold n_train n_test correlation accuracy slope bias mse log_mse seconds",
+    "metrics": "trait method replicate fold n_train n_test "
+    "correlation accuracy slope bias mse log_mse seconds",
     "summary": "trait method correlation correlation_se",
     "comparisons": "trait method_a method_b difference gain_percent ci_low ci_high p_corrected bonferroni_p",
     "excluded": "kind id reason",
@@ -102,3 +104,15 @@ def test_python_takes_datasets_and_frames_and_uses_the_callers_client(small_herd
         found = cv(dataset, records).predictions
         assert client.status == "running"
     np.testing.assert_allclose(found.predicted, expected.predicted)
+
+
+def test_python_takes_a_frame_of_counts_and_a_series_of_records(small_herd, records):
+    herd = in_memory(small_herd.genotypes)
+    counts, milk = pd.DataFrame(herd.dosages.T, herd.samples, herd.variants.id), records.set_index("id").milk
+    expected = cv(small_herd.genotypes, records, chromosomes=range(1, 30)).predictions
+    for table in (milk, milk.to_xarray()):
+        np.testing.assert_allclose(cv(counts, table).predictions.predicted, expected.predicted, atol=0.01)
+    with pytest.raises(gpdask.InputError, match="IDs as its index"):
+        cv(counts.reset_index(drop=True), records)
+    with pytest.raises(gpdask.InputError, match="no setting 'traits'"):
+        gpdask.cv(counts, records, traits="milk")

@@ -95,6 +95,7 @@ def test_a_truncated_bed(refused, tmp_path):
     [
         ("cv herd.bed --trait milk --out run", "genotypes and then the phenotypes"),
         ("cv herd.bed records.csv --out run", "--trait is missing"),
+        ("cv records.csv herd.bed --trait milk --out run", "phenotypes come last"),
         ("fit herd.bed records.csv --trait milk", "--out is missing"),
         ("fit absent.bed records.csv --trait milk --out model", "absent.bed"),
         ("predict herd.zarr herd.bed --out calves.tsv", "was not written by gpdask"),

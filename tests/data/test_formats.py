@@ -283,7 +283,7 @@ def test_a_damaged_file_gets_one_message_and_leaves_nothing(tmp_path, load, form
     assert not list(tmp_path.glob("run/*"))
 
 
-@pytest.mark.skipif(not shutil.which("plink"), reason="plink is not on the PATH")
+@pytest.mark.skipif(not shutil.which("plink1.9"), reason="plink1.9 is not on the PATH")
 @pytest.mark.parametrize("n", [31, 1])
 @pytest.mark.parametrize(
     ("recode", "suffix"), [("--make-bed", "bed"), ("--recode", "ped"), ("--recode AD include-alt", "raw")]
@@ -291,7 +291,7 @@ def test_a_damaged_file_gets_one_message_and_leaves_nothing(tmp_path, load, form
 def test_files_that_plink_rewrote(tmp_path, load, n, recode, suffix):
     herd = simulate().take(samples=slice(n))
     herd = replace(herd, codes=np.where(herd.codes == MISSING, 1, herd.codes))
-    command = f"plink --cow --ped {files.ped(herd, tmp_path).name} --map herd.map --out new {recode}"
+    command = f"plink1.9 --cow --ped {files.ped(herd, tmp_path).name} --map herd.map --out new {recode}"
     subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
     assert_holds(load(tmp_path / f"new.{suffix}"), herd)
 

@@ -39,6 +39,15 @@ def test_weights_and_fixed_effects_give_the_textbook_solution(small_herd, record
     assert estimates[0] == pytest.approx(900, abs=300)
 
 
+def test_a_level_is_the_same_in_any_letter_case(small_herd, records, caplog):
+    tidy, untidy = (
+        cv(small_herd.genotypes, records.assign(sex=np.resize(levels, 150)), factor="sex").predictions
+        for levels in (["Cow", "Ox"], ["Cow", "OX", "cow.", "Ox"])
+    )
+    pd.testing.assert_frame_equal(tidy, untidy)
+    assert caplog.text.count("taken to be the same") == 1
+
+
 def test_a_group_stays_in_one_fold(small_herd, records):
     rows = cv(small_herd.genotypes, records, group="sire", replicates=2).predictions.merge(records, on="id")
     assert len(rows) == 300 and (rows.groupby(["replicate", "sire"]).fold.nunique() == 1).all()
@@ -51,6 +60,15 @@ def test_identical_genotypes_are_listed_and_stay_in_one_fold(small_herd, records
     assert list(folds[herd.samples[:20]]) == list(folds[herd.samples[100:120]])
     twins = read(tmp_path / "run" / "twins.tsv")
     assert list(twins.id) == list(herd.samples[100:120]) and list(twins.same_as) == list(herd.samples[:20])
+
+
+def test_a_singular_g_needs_no_blending(tmp_path):
+    herd = files.simulate(n=90, m=12)
+    records = pd.DataFrame({"id": herd.samples, "year": np.repeat([1, 2], [70, 20])})
+    records["milk"] = np.random.default_rng(0).normal(size=90)
+    results = cv(files.bed(herd, tmp_path), records, method=KNOWN, forward="year=2", maf=0, call_rate=0)
+    (mean,), values = blup(vanraden(herd.codes), records.milk.to_numpy(), np.arange(70), 2)
+    np.testing.assert_allclose(results.predictions.predicted, mean + values[70:], atol=1e-4)
 
 
 def test_forward_validation_by_year_with_lr_statistics(small_herd, records):

@@ -82,6 +82,13 @@ def test_a_variance_at_the_boundary_is_flagged_and_its_correlation_undefined(sma
     assert "boundary" in caplog.text
 
 
+def test_too_few_groups_give_no_standard_error_and_no_test(small_herd, records):
+    methods = ["gblup", "gblup:genetic_variance=1,residual_variance=30"]
+    results = cv(small_herd.genotypes, records, method=methods, forward="birth_year=2018", group="birth_year")
+    assert results.summary.correlation.notna().all() and results.summary.correlation_se.isna().all()
+    assert results.comparisons.p_holm.isna().all()
+
+
 def test_lr_statistics_follow_legarra_and_reverter():
     partial, noise = np.random.default_rng(0).normal(size=(2, 50))
     whole = 0.3 + 0.9 * partial + noise

@@ -118,7 +118,16 @@ def test_plink_scores_the_effects_table(model, small_herd, tmp_path):
         "header",
         "center",
     ]
-    plink("plink2", "--bfile", bed.with_suffix(""), *score, "no-mean-imputation", "cols=scoresums", "--out", tmp_path / "out")
+    plink(
+        "plink2",
+        "--bfile",
+        bed.with_suffix(""),
+        *score,
+        "no-mean-imputation",
+        "cols=scoresums",
+        "--out",
+        tmp_path / "out",
+    )
     expected = gpdask.predict(model, bed).query("method == 'gblup'").gebv
     np.testing.assert_allclose(read(tmp_path / "out.sscore").SCORE1_SUM, expected, atol=0.02)
 
@@ -174,7 +183,6 @@ def test_gblups_reliability_is_the_squared_correlation_with_the_truth(tmp_path):
     fit(herd.genotypes, records[~calves], tmp_path / "model", trait=traits, reliability=reliability)
     values = gpdask.predict(tmp_path / "model", herd.genotypes).merge(records[calves], on="id")
     realised = [rows.gebv.corr(rows[f"{name}_true"]) ** 2 for name, rows in values.groupby("trait")]
-    print("REL", values.groupby("trait").reliability.mean(), realised, calves.sum())
     assert values.reliability.mean() == pytest.approx(np.mean(realised), abs=0.05)
 
 

@@ -21,6 +21,13 @@ def test_gblup_matches_an_independent_one_and_the_samplers_run(reference, datase
     assert (found.sub(found["gblup"], axis=0).abs() < 0.1).all(axis=None)
 
 
+def test_the_multibreed_twins_are_found(reference):
+    folder = reference / "cattle_multibreed"
+    records = read(folder / "pheno.tsv")
+    records["milk"] = np.random.default_rng(0).normal(size=len(records))
+    assert {"Angler194", "Angler195"} in [set(pair) for pair in cv(folder / "geno.bed", records).twins.values]
+
+
 def test_mrodes_example_through_fit_and_predict(reference, tmp_path):
     folder = reference / "mrode_ch11"
     method = f"gblup:genetic_variance={9.96 * 3.5383},residual_variance=245"

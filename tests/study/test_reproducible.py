@@ -51,6 +51,16 @@ def test_shuffled_rows_and_the_number_of_workers_change_no_result(small_herd, re
     assert first.snps.equals(second.snps)
 
 
+def test_each_fit_has_a_seed_and_a_file_of_its_own(small_herd, records, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = {"trait": ["milk", "copy"], "method": "bayes-a:iterations=40", "out": "run"}
+    rows = cv(small_herd.genotypes, records.assign(copy=records.milk), **settings).predictions
+    first, second = rows.pivot(index="id", columns="trait", values="predicted").T.values
+    assert (first != second).all() and np.corrcoef(first, second)[0, 1] > 0.8
+    assert list(tmp_path.iterdir()) == [tmp_path / "run"]
+    assert len(snapshot(tmp_path / "run" / "steps")) == 6 + 1  # and the list of SNPs
+
+
 def test_a_killed_run_ends_with_the_same_predictions(small_herd, tmp_path):
     run, method = tmp_path / "run", "bayes-cpi:iterations=3000"
     arguments = [

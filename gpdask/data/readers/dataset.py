@@ -63,6 +63,27 @@ def _height(calls: xr.DataArray) -> int:
     return calls.encoding.get("chunks", [max(BAND_BYTES // 8 // max(calls.sizes["samples"], 1), 1)])[0]
 
 
+def as_dataset(genotypes: xr.Dataset | pd.DataFrame) -> xr.Dataset:
+    """A dataset as it is, or the one for a DataFrame of allele counts (animals, SNPs)."""
+    if isinstance(genotypes, xr.Dataset):
+        return genotypes
+    labelled = isinstance(genotypes, pd.DataFrame) and not _is_numbered(genotypes.index)
+    if not (labelled and all(kind.kind in "iuf" for kind in genotypes.dtypes)):
+        raise InputError(
+            "Genotypes in memory must be an xarray dataset laid out like a store, or a DataFrame with the "
+            "IDs as its index and a column of allele counts for each SNP."
+        )
+    counts = genotypes.to_numpy(np.float32, na_value=np.nan).T
+    names = {"sample_id": ("samples", genotypes.index), "variant_id": ("variants", genotypes.columns)}
+    text = {name: (axis, labels.astype(str).to_numpy(object)) for name, (axis, labels) in names.items()}
+    return xr.Dataset({"call_dosage": (("variants", "samples"), counts), **text})
+
+
+def _is_numbered(index: pd.Index) -> bool:
+    """Whether an index is only pandas' own row numbers."""
+    return index.name is None and index.dtype.kind in "iu"
+
+
 def read_dataset(dataset: xr.Dataset, name: str, field: str, spool: Spool) -> Contents:
     """The job for a dataset. `name` stands for it in messages."""
     variable = _field(dataset, name, field)
