@@ -109,10 +109,14 @@ class Store:
 
     def array(self, name: str, index: np.ndarray | slice = slice(None)) -> np.ndarray:
         """One of the dataset's variables, or some of its rows; text comes as Python strings."""
+        values = self.compact(name, index)
+        return values.astype(object) if values.dtype.kind == "T" else values
+
+    def compact(self, name: str, index: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """`array`, with text as NumPy's StringDType, in which millions of names take far less memory."""
         import zarr
 
-        values = np.asarray(zarr.open_array(self.path / name, mode="r", zarr_format=2).oindex[index])
-        return values.astype(object) if values.dtype.kind == "T" else values
+        return np.asarray(zarr.open_array(self.path / name, mode="r", zarr_format=2).oindex[index])
 
     @cached_property
     def samples(self) -> np.ndarray:

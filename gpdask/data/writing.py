@@ -129,7 +129,7 @@ def finish(
         values = np.empty(0, object) if skipped is None else skipped[name].to_numpy(object)
         derived[f"skipped_{name}"] = (["skipped"], values)
     for name, (dimensions, values) in (named | derived).items():
-        _write_variable(group, name, dimensions, values)
+        write_variable(group, name, dimensions, values)
     parts = (part for _, values in named.values() for part in _digests(values))
     sizes: dict[str, Any] = {
         "n_variants": shape[0],
@@ -165,12 +165,13 @@ def _declare_dosages(group: zarr.Group, shape: tuple[int, int], unit: int) -> No
     )
 
 
-def _write_variable(group: zarr.Group, name: str, dimensions: list[str], values: np.ndarray) -> None:
+def write_variable(group: zarr.Group, name: str, dimensions: list[str], values: np.ndarray) -> None:
+    """Write a variable that xarray can read, a chunk at a time."""
     array = group.create_array(
         name,
         shape=values.shape,
         chunks=(min(max(len(values), 1), _ROWS_PER_CHUNK), *values.shape[1:]),
-        dtype=str if values.dtype == object else values.dtype,
+        dtype=str if values.dtype.kind in "OT" else values.dtype,
         fill_value=None,
         compressors=Blosc("zstd", 1),
         attributes={"_ARRAY_DIMENSIONS": dimensions},

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from gpdask.data.store import Store
 from gpdask.errors import GpdaskError, log
 from gpdask.files import Arrays, cached_file_digest
 from gpdask.study.fits import Fit, ModelFit
@@ -18,7 +19,6 @@ from gpdask.version import __version__
 
 _LIBRARIES = ("numpy", "scipy", "numba", "pandas", "xarray", "zarr", "dask", "distributed")
 _FIRST_COLUMNS = ("trait", "method", "replicate", "fold", "n_train", "seconds")
-_MAP_NAMES = {"id": "variant_id", "allele1": "other_allele", "allele2": "allele"}
 _SET_KEYS = ["name", "chromosome", "position"]
 
 
@@ -117,8 +117,7 @@ class Collector:
     def _snp_dataset(self) -> xr.Dataset:
         panel, dimensions = self._study.panel, ("trait", "method", "variant")
         values = {name: (dimensions, sums / np.maximum(self._counts, 1)) for name, sums in self._snps.items()}
-        variants = panel.store.variants_at(panel.indices).rename(columns=_MAP_NAMES)
-        places = {str(name): ("variant", column.to_numpy()) for name, column in variants.items()}
+        places = {name: ("variant", column) for name, column in _map(panel.store, panel.indices).items()}
         names = {"trait": np.array(self._traits, object), "method": np.array(self._methods, object)}
         return xr.Dataset(values | places | {"frequency": ("variant", panel.means / 2)}, names)
 
@@ -154,6 +153,18 @@ class Collector:
             place = {"trait": trait, "method": method}
             tables.append(pd.DataFrame({**place, **labels, "position": table["position"], **values}))
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+
+
+def _map(store: Store, variants: np.ndarray) -> Arrays:
+    """Names, places and alleles, with no Python string for each variant."""
+    other_allele, allele = store.array("variant_allele", variants).T
+    return {
+        "variant_id": store.compact("variant_id", variants),
+        "chromosome": store.array("contig_id")[store.array("variant_contig", variants)],
+        "position": store.array("variant_position", variants),
+        "other_allele": other_allele,
+        "allele": allele,
+    }
 
 
 def _prefixed(result: Arrays, prefix: str) -> Arrays:

@@ -73,7 +73,7 @@ class Results:
 
     def save(self, folder: Path) -> None:
         """Write each table as a TSV file, and everything to results.zarr."""
-        groups = {"/": self.snps.assign_attrs(self.about), "traces": self.traces}
+        groups = {"traces": self.traces}
         for name, table in self.tables().items():
             if len(table) or name in _ALWAYS_WRITTEN[self.about["kind"]]:
                 groups[name] = _to_dataset(table)
@@ -82,7 +82,7 @@ class Results:
             else:
                 remove(folder / f"{name}.tsv")  # of an earlier run in this folder
         with atomic(folder / STORE) as draft:
-            xr.DataTree.from_dict(groups).to_zarr(draft, zarr_format=2, consolidated=True)
+            _write_tree(draft, self.snps.assign_attrs(self.about), groups)
 
     @classmethod
     def load(cls, folder: Path | str) -> "Results":
@@ -96,6 +96,22 @@ class Results:
         traces = groups.pop("traces")
         tables = {name: _to_table(dataset) for name, dataset in groups.items()}
         return cls(dict(snps.attrs), snps.drop_attrs(), traces, folder, **tables)
+
+
+def _write_tree(path: Path, snps: xr.Dataset, groups: dict[str, xr.Dataset]) -> None:
+    """The map's text is written apart: xarray would copy it whole, and pad each name to the longest."""
+    import zarr
+
+    from gpdask.data.writing import write_variable
+
+    text = [str(name) for name, values in snps.data_vars.items() if values.dtype.kind in "OT"]
+    xr.DataTree.from_dict({"/": snps.drop_vars(text), **groups}).to_zarr(
+        path, zarr_format=2, consolidated=False
+    )
+    root = zarr.open_group(path, mode="a", zarr_format=2)
+    for name in text:
+        write_variable(root, name, ["variant"], snps[name].to_numpy())
+    zarr.consolidate_metadata(path, zarr_format=2)
 
 
 def _to_dataset(table: pd.DataFrame) -> xr.Dataset:

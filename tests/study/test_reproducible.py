@@ -102,7 +102,8 @@ def test_a_rerun_does_only_what_is_missing(small_herd, tmp_path):
     for name in ("predictions", "metrics", "summary", "comparisons", "fits", "excluded"):
         pd.testing.assert_frame_equal(getattr(loaded, name), getattr(more, name), check_dtype=False)
     np.testing.assert_allclose(read(tmp_path / "predictions.tsv").predicted, more.predictions.predicted)
-    np.testing.assert_array_equal(loaded.snps.effect, more.snps.effect)
+    for name in more.snps.variables:
+        np.testing.assert_equal(loaded.snps[name].values.tolist(), more.snps[name].values.tolist())
 
 
 def test_changed_input_never_reuses_a_result(small_herd, records, tmp_path):
