@@ -5,6 +5,7 @@ safety (changed input has another name).
 """
 
 import os
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,18 @@ from typing import Any, ClassVar, NamedTuple
 
 from gpdask.files import Arrays, digest, load_arrays, save_arrays
 from gpdask.version import __version__
+
+
+class _FitClock(threading.local):
+    """A clock for each thread that stands still while kernels are compiled or loaded: no method is to blame."""
+
+    paused = 0.0
+
+    def __call__(self) -> float:
+        return time.perf_counter() - self.paused
+
+
+clock = _FitClock()
 
 
 class Cost(NamedTuple):
@@ -115,9 +128,9 @@ class Step:
         """Compute and save the result, unless it is there."""
         if self.path.exists():
             return
-        start = time.perf_counter()
+        start = clock()
         result = self.compute()
-        seconds = time.perf_counter() - start + self._upstream_seconds()
+        seconds = clock() - start + self._upstream_seconds()
         save_arrays(self.path, {"seconds": seconds, **result})
         self._checkpoint_path.unlink(missing_ok=True)
 

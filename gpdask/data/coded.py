@@ -4,6 +4,7 @@ import os
 import tempfile
 import weakref
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def empty_rows(count: int, animals: int, unit: int) -> np.ndarray:
 
 def encode(codes: np.ndarray, unit: int, out: np.ndarray | None = None) -> np.ndarray:
     """Codes (variants, animals) as the kernels take them."""
-    rows = empty_rows(*codes.shape, unit) if out is None else out
+    rows = empty_rows(len(codes), codes.shape[1], unit) if out is None else out
     if unit == 1:
         packing.pack(codes, rows)
     else:
@@ -102,6 +103,6 @@ class Coded:
 def _runs(places: np.ndarray) -> Iterator[tuple[int, slice]]:
     """Each run of consecutive values: its first value, and where it stands."""
     edges = [0, *(np.flatnonzero(np.diff(places) != 1) + 1).tolist(), len(places)]
-    for start, stop in zip(edges, edges[1:], strict=False):
+    for start, stop in pairwise(edges):
         if stop > start:
             yield int(places[start]), slice(start, stop)

@@ -29,7 +29,7 @@ def combine(
     length: int,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Add factors (k, columns) times columns, over slabs of (rows, tables, factors), to (k, padded length)."""
+    """Add factors (k, columns) times columns, over slabs of (rows, tables, factors), to `out`."""
     out = np.zeros((k, padded(length))) if out is None else out
     ones, work = as_vector(np.ones(length, np.float32)), aligned_zeros(padded(length))
     for rows, tables, factors in slabs:
@@ -48,7 +48,7 @@ class Columns:
     def rounded(
         cls, blocks: Iterable[np.ndarray], count: int, animals: int, memory: float = np.inf
     ) -> "Columns":
-        """Real columns, given as blocks of (columns, animals), rounded to 8 bits over each one's range."""
+        """Real columns, given in blocks (columns, animals), each rounded to 8 bits over its range."""
         made, first = cls(Coded(count, animals, DOSAGE_UNIT, memory), np.zeros((count, 4), np.float32)), 0
         for block in blocks:
             codes = np.empty(block.shape, np.uint8)

@@ -78,7 +78,7 @@ def _calls(slabs: Slabs, means: np.ndarray, _: int, spans: list[slice]) -> np.nd
 
 
 def _runs(slabs: Slabs, sides: list[_Side]) -> Iterator[tuple[slice, int, bool]]:
-    """Fill the sides, yielding each time which variants they hold, in how many words, and if any is missing."""
+    """Each time the sides are full: which variants they hold, in how many words, and if any is missing."""
     start = held = word = 0
     any_missing = False
     for _, codes in slabs:

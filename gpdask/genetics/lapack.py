@@ -47,7 +47,7 @@ def eigen(matrix: np.ndarray) -> np.ndarray:
 
 
 def add_product(matrix: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
-    """``matrix += left.T @ right`` with no temporary; the rows of `left` and `right` may have gaps between."""
+    """``matrix += left.T @ right`` with no temporary; the rows of the factors may have gaps between."""
     (rows, columns), step = matrix.shape, matrix.itemsize
     sides = (right, max(right.strides[0] // step, columns), left, max(left.strides[0] // step, rows))
     _call("blas", "sgemm", b"N", b"T", columns, rows, len(left), 1.0, *sides, 1.0, matrix, columns)

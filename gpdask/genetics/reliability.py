@@ -47,7 +47,7 @@ def reliabilities(model: Arrays, animals: Genotypes) -> np.ndarray:
     if "reliability_codes" not in model:
         return np.full(animals.n_animals, np.nan)
     codes = model["reliability_codes"]
-    root = Columns(Coded(*codes.shape, DOSAGE_UNIT), model["reliability_tables"])
+    root = Columns(Coded(len(codes), codes.shape[1], DOSAGE_UNIT), model["reliability_tables"])
     root.coded.write(np.arange(len(codes)), codes)
     columns = animals.columns()
     shares = [_shares(root, columns, first) for first in range(0, animals.n_animals, _ANIMALS_AT_ONCE)]

@@ -128,7 +128,7 @@ class Training:
     def columns(self, part: slice = slice(None), memory: float | None = None) -> tuple[Columns, np.ndarray]:
         """The genotypes centred on their weighted mean here, and that mean less the panel's.
 
-        A SNP that is constant in these animals is exactly zero. Genotypes that outgrow the memory are streamed.
+        A SNP that is constant here is exactly zero. Genotypes that outgrow the memory are streamed.
         """
         columns, weights = (
             self.panel.genotypes(self.records.rows, part).columns(memory or self._room),

@@ -1,7 +1,7 @@
 """Products with a matrix whose columns are coded in 2 or 8 bits.
 
 `data` is (columns, padded animals) uint8 or (columns, padded animals / 16) uint32, and `tables` is
-(columns, 4) float32; `simd.decode_pair` says what they mean. Vectors over animals are float32, padded
+(columns, 4) float32; `codes.decode_pair` says what they mean. Vectors over animals are float32, padded
 with zeros to a whole number of groups.
 """
 
@@ -9,19 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from gpdask.kernels.codes import GROUP, decode_pair, load_table, open_group
 from gpdask.kernels.jit import inner, kernel
-from gpdask.kernels.simd import (
-    GROUP,
-    LANES,
-    decode_pair,
-    load,
-    load_table,
-    open_group,
-    prefetch,
-    splat,
-    store,
-    total,
-)
+from gpdask.kernels.simd import LANES, load, prefetch, splat, store, total
 
 BLOCK = 32
 """Columns that the engines update together, through their Gram matrix."""

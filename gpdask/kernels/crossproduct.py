@@ -8,11 +8,14 @@ logical operation on 32 variants a lane. A missing call counts as x = 0, and is 
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 
+from gpdask.kernels.codes import GROUP
 from gpdask.kernels.columns import add_columns
 from gpdask.kernels.jit import kernel
-from gpdask.kernels.simd import GROUP, LANES, load, popcount, prefetch, splat, store
+from gpdask.kernels.simd import LANES, load, popcount, prefetch, splat, store
+
+trailing_zeros: Any = numbers.trailing_zeros
 
 BAND = 2 * LANES
 """Animals side by side in the bit planes, which are (bands, words, 2, BAND) uint32."""
@@ -93,7 +96,7 @@ def count_disagreements(
 def add_missing(
     rows: np.ndarray, columns: np.ndarray, tables: np.ndarray, ones: np.ndarray, out: np.ndarray
 ) -> None:
-    """To each row of `out`, add the decoded `columns` of the variants at which that animal of `rows` is missing.
+    """To each row of `out`, add the decoded `columns` of the variants that this animal of `rows` lacks.
 
     Both are packed calls of the same variants.
     """

@@ -2,7 +2,7 @@
 
 SNPs are visited in blocks. Vector code gives a block's dot products with the residual; within the block,
 they are kept current through its Gram matrix; vector code then applies all the changes to the residual.
-The draws are exactly those of the usual one-SNP-at-a-time sampler.
+So this is the usual sampler that draws one SNP at a time.
 """
 
 import math
@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpdask.kernels.codes import HAS_BYTE_SHUFFLE
 from gpdask.kernels.columns import BLOCK, add_columns, dots, subtract_row
 from gpdask.kernels.jit import inner, kernel
+from gpdask.kernels.short_dots import short_dots, shorten
 from gpdask.kernels.simd import prefetch
 
 RESIDUAL, SNP, POLYGENIC = range(3)
@@ -47,6 +49,7 @@ class Data(NamedTuple):
     weights: np.ndarray  # (padded animals,) float32
     gram: np.ndarray  # (SNPs, BLOCK)
     squares: np.ndarray  # (SNPs,) its diagonal; 0 for a SNP that does not vary
+    levels: np.ndarray  # (SNPs,) from `call_levels`
     effects: int  # columns of F
     design: Sparse  # F
     root: Sparse  # R', where RR' inverts F'WF
@@ -69,6 +72,8 @@ class State(NamedTuple):
     sums: np.ndarray  # (SNPs, 3) of the kept effects, their squares, and being outside the first class
     polygenic_sum: np.ndarray
     key: np.ndarray  # (1,) of this sweep's uniform numbers
+    shorts: np.ndarray  # the residual in 16 bits
+    zoom: np.ndarray  # (1,) its scale, passed from slab to slab
 
 
 class _Work(NamedTuple):
@@ -156,17 +161,26 @@ def _sweep(
     rng: np.random.Generator,
 ) -> None:
     limit, products, changed, changes, odds = work
+    # Each sweep starts from too large a scale for the 16-bit residual, and `shorten` finds one that fits.
+    count, zoom, residual_sum = np.int64(1), state.zoom[0] if first else 1e30, 0.0
     effect, kinds, own, tally, sums = state.effect, state.kind, state.own, state.tally, state.sums
     ratio, shares, classes = prior.ratio, state.shares, prior.ratio.size
     noise, scale = state.variance[RESIDUAL], prior.scale[SNP]
     for start in range(0, len(rows), BLOCK):
-        stop, count = min(start + BLOCK, len(rows)), np.int64(0)
+        stop = min(start + BLOCK, len(rows))
         for at in range(start, stop):  # while the products are taken, fetch what the likely changes need
             row = first + (at if limit[np.uint64(at)] < 0 else start)
             prefetch(data.gram, row * BLOCK)
             prefetch(data.gram, row * BLOCK + BLOCK // 2)
             prefetch(sums, row * 3)
-        dots(rows, tables, start, stop, state.residual, products)
+        if HAS_BYTE_SHUFFLE and rows.itemsize == 4:
+            if count:
+                zoom, residual_sum = shorten(state.residual, zoom, state.shorts)
+            levels = data.levels[first:]
+            short_dots(rows, tables, levels, start, stop, state.shorts, zoom, residual_sum, products)
+        else:
+            dots(rows, tables, start, stop, state.residual, products)
+        count = np.int64(0)
         for at in range(start, stop):
             product, j = products[np.uint64(at - start)], np.uint64(first + at)
             if product * product < limit[np.uint64(at)] or data.squares[j] == 0:
@@ -205,6 +219,7 @@ def _sweep(
             changed[count], changes[count] = at, old - new
             count += 1
         add_columns(rows, tables, changed, changes, count, data.weights, state.residual)
+    state.zoom[0] = zoom
 
 
 @inner
@@ -253,7 +268,7 @@ def _metropolis(
     steps: int,
     rng: np.random.Generator,
 ) -> float:
-    """Meuwissen's steps: propose a variance from the prior, 0 with probability 1 − p, and accept by likelihood."""
+    """Propose variances from the prior, which is 0 with probability 1 − p, and accept them by likelihood."""
     current, step = _log_bayes_factor(v, g, q, noise), 0.0
     while True:
         # From 0, proposing 0 changes nothing, so go straight to the next proposal that is not 0.

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import sys
+import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -11,10 +12,33 @@ from typing import Any
 
 import numba
 import platformdirs
-from numba.core import codegen
+from numba.core import codegen, event
+
+from gpdask.steps import clock
 
 # Sums may be reordered and fused; infinities and NaN keep their meaning.
 _FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": _FAST_MATH,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+
+
+class _PauseClock(event.Listener):
+    """Takes the time spent under numba's compiler lock, or waiting for it, off the thread's clock."""
+
+    _local = threading.local()
+
+    def on_start(self, _: Any) -> None:
+        vars(self._local).setdefault("starts", []).append(clock())
+
+    def on_end(self, _: Any) -> None:
+        clock.paused += clock() - self._local.starts.pop()
+
+
+event.register("numba:compiler_lock", _PauseClock())
 
 
 def cpu_has(feature: str) -> bool:
@@ -41,9 +65,7 @@ def _cache_folder(module: str) -> str:
 
 def kernel(function: Callable[..., Any], counts_references: bool = True) -> Any:
     """Compile on first use, release the GIL, and keep the machine code on disk where that is possible."""
-    compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy", _nrt=counts_references)(
-        function
-    )
+    compiled = numba.njit(**_OPTIONS | {"_nrt": counts_references})(function)
     settings = vars(numba.config)
     usual, settings["CACHE_DIR"] = settings["CACHE_DIR"], _cache_folder(function.__module__)
     try:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from gpdask.kernels.codes import GROUP, pack_group, unpack_group
 from gpdask.kernels.jit import kernel
-from gpdask.kernels.simd import GROUP, LANES, pack_group, unpack_group
+from gpdask.kernels.simd import LANES
 
 
 @kernel

@@ -1,12 +1,12 @@
 """Vectors as numba values, so that kernels above this file are ordinary loops.
 
-Everything is generic LLVM IR, which any CPU runs, except the table look-up in `decode_pair`, which
-uses a permute instruction where there is one. Nothing here checks bounds: offsets count elements from
+Everything is generic LLVM IR, which any CPU runs. Nothing here checks bounds: offsets count elements from
 the start of a C-ordered array.
 """
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -19,12 +19,10 @@ from gpdask.kernels.jit import cpu_has
 intrinsic: Any = extending.intrinsic  # an intrinsic is called without its typing context
 
 LANES = 16 if cpu_has("avx512f") else 8 if cpu_has("avx") else 4
-GROUP = 16 * LANES
-"""Animals in one vector of 2-bit calls: animal ``k * LANES + lane`` is bits 2k and 2k + 1 of a lane."""
 
-_I32, _F32 = ir.IntType(32), ir.FloatType()
-_INTS, _FLOATS = ir.VectorType(_I32, LANES), ir.VectorType(_F32, LANES)
-_FAST = ("contract", "reassoc")
+I32, _F32 = ir.IntType(32), ir.FloatType()
+INTS, FLOATS = ir.VectorType(I32, LANES), ir.VectorType(_F32, LANES)
+FAST = ("contract", "reassoc")
 
 
 class Vector(types.Type):
@@ -41,42 +39,48 @@ floats, words = Vector(types.float32), Vector(types.uint32)
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector) -> None:
-        super().__init__(manager, kind, _FLOATS if kind == floats else _INTS)
+        super().__init__(manager, kind, FLOATS if kind == floats else INTS)
 
 
 def _vector_of(kind: types.Type) -> Vector:
     return floats if isinstance(kind, types.Float) else words
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, lanes: int = LANES) -> Any:
+def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, lanes: int = LANES) -> Any:
     """The address of `lanes` elements of an array, and their type."""
     data = context.make_array(kind)(context, builder, array).data
     vector = ir.VectorType(context.get_data_type(kind.dtype), lanes)
     return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_I32, len(lanes))(lanes))
+def shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(I32, len(lanes))(lanes))
 
 
-def _splat(builder: Any, value: Any) -> Any:
-    vector = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _I32(0))
-    return _shuffle(builder, vector, [0] * LANES)
+def broadcast(builder: Any, value: Any) -> Any:
+    vector = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, I32(0))
+    return shuffle(builder, vector, [0] * LANES)
 
 
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     """The vector at ``array.flat[offset]``."""
+    kind = _vector_of(array.dtype)
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, array, *arguments), align=4)
+        return builder.load(
+            builder.bitcast(
+                address(context, builder, array, *arguments), context.get_value_type(kind).as_pointer()
+            ),
+            align=4,
+        )
 
-    return _vector_of(array.dtype)(array, types.intp), generate
+    return kind(array, types.intp), generate
 
 
 @intrinsic
@@ -84,7 +88,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write a vector at ``array.flat[offset]``."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=4)
+        builder.store(arguments[2], address(context, builder, array, *arguments[:2]), align=4)
 
     return types.void(array, types.intp, vector), generate
 
@@ -94,8 +98,8 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Start to fetch ``array.flat[offset]``, which may lie past the end."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        address = builder.bitcast(_address(context, builder, array, *arguments), cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(2), _I32(1))
+        place = builder.bitcast(address(context, builder, array, *arguments), cgutils.voidptr_t)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), place, I32(0), I32(2), I32(1))
 
     return types.void(array, types.intp), generate
 
@@ -104,28 +108,69 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 def splat(_: Any, value: Any) -> Any:
     """One number in every lane."""
     kind = _vector_of(value)
-    return kind(kind.element), lambda _, builder, __, arguments: _splat(builder, arguments[0])
+    return kind(kind.element), lambda _, builder, __, arguments: broadcast(builder, arguments[0])
+
+
+def _reduce(builder: Any, vector: Any, join: Callable[[Any, Any], Any]) -> Any:
+    width = LANES
+    while width := width // 2:
+        vector = join(*(shuffle(builder, vector, list(range(at, at + width))) for at in (0, width)))
+    return builder.extract_element(vector, I32(0))
+
+
+def _larger(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
 
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
     """The sum of a float vector's lanes."""
+    return types.float32(floats), lambda _, builder, __, vectors: _reduce(builder, vectors[0], builder.fadd)
 
-    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        value, width = arguments[0], LANES
-        while width := width // 2:
-            halves = (_shuffle(builder, value, list(range(at, at + width))) for at in (0, width))
-            value = builder.fadd(*halves)
-        return builder.extract_element(value, _I32(0))
 
-    return types.float32(floats), generate
+@intrinsic
+def greatest(_: Any, vector: Any) -> Any:
+    """The greatest of a float vector's lanes."""
+    return types.float32(floats), lambda _, builder, __, vectors: _reduce(
+        builder, vectors[0], partial(_larger, builder)
+    )
+
+
+@intrinsic
+def larger_size(_: Any, left: Any, right: Any) -> Any:
+    """The larger absolute value in each lane."""
+
+    def generate(_: Any, builder: Any, __: Any, vectors: Any) -> Any:
+        return _larger(builder, *(call(builder, f"llvm.fabs.v{LANES}f32", FLOATS, v) for v in vectors))
+
+    return floats(floats, floats), generate
+
+
+@intrinsic
+def as_floats(_: Any, vector: Any) -> Any:
+    """Signed 32-bit lanes as floats."""
+    return floats(words), lambda _, builder, __, vectors: builder.sitofp(vectors[0], FLOATS)
+
+
+@intrinsic
+def round_pairs(_: Any, low: Any, high: Any) -> Any:
+    """Two float vectors, rounded, as the int16 halves of each lane."""
+
+    def generate(_: Any, builder: Any, __: Any, vectors: Any) -> Any:
+        # Adding 1.5 · 2²³ leaves the nearest integer in a float's last bits.
+        low, high = (
+            builder.bitcast(builder.fadd(v, FLOATS(3.0 * 2**22), flags=("contract",)), INTS) for v in vectors
+        )
+        return builder.or_(builder.and_(low, INTS(0xFFFF)), builder.shl(high, INTS(16)))
+
+    return words(floats, floats), generate
 
 
 @intrinsic
 def popcount(_: Any, vector: Any) -> Any:
     """The number of set bits in each lane."""
     name = f"llvm.ctpop.v{LANES}i32"
-    return words(words), lambda _, builder, __, arguments: _call(builder, name, _INTS, *arguments)
+    return words(words), lambda _, builder, __, arguments: call(builder, name, INTS, *arguments)
 
 
 @intrinsic
@@ -135,7 +180,7 @@ def multiply_pairs(_: Any, left: Any, right: Any) -> Any:
     def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         narrow, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
         products = builder.mul(*(builder.sext(builder.bitcast(side, narrow), wide) for side in arguments))
-        return builder.add(*(_shuffle(builder, products, list(range(k, 2 * LANES, 2))) for k in (0, 1)))
+        return builder.add(*(shuffle(builder, products, list(range(k, 2 * LANES, 2))) for k in (0, 1)))
 
     return words(words, words), generate
 
@@ -144,7 +189,7 @@ def _define(operation: Callable[..., Any], instructions: dict[Vector, str]) -> N
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
         def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-            return getattr(builder, instructions[left])(*arguments, flags=_FAST if left == floats else ())
+            return getattr(builder, instructions[left])(*arguments, flags=FAST if left == floats else ())
 
         return left(left, right), generate
 
@@ -157,109 +202,3 @@ _define(operator.add, {floats: "fadd", words: "add"})
 _define(operator.mul, {floats: "fmul"})
 _define(operator.and_, {words: "and_"})
 _define(operator.xor, {words: "xor"})
-
-
-@intrinsic
-def load_table(_: Any, tables: Any, row: Any) -> Any:
-    """Row `row` of a float32 array (rows, 4), repeated across a vector."""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        offset = builder.shl(arguments[1], arguments[1].type(2))
-        table = builder.load(_address(context, builder, tables, arguments[0], offset, lanes=4), align=4)
-        return _shuffle(builder, table, [lane % 4 for lane in range(LANES)])
-
-    return floats(tables, types.intp), generate
-
-
-def _look_up_calls(builder: Any, table: Any, word: Any) -> list[Any]:
-    """The table's entries for bits 0-1 and for bits 2-3 of each lane."""
-    if LANES == 16:
-        spread = _shuffle(builder, table, [lane // 4 for lane in range(LANES)])
-        return [
-            _call(builder, "llvm.x86.avx512.vpermilvar.ps.512", _FLOATS, table, word),
-            _call(builder, "llvm.x86.avx512.permvar.sf.512", _FLOATS, spread, word),
-        ]
-    fields = (word, builder.lshr(word, _INTS(2)))
-    if LANES == 8:
-        return [_call(builder, "llvm.x86.avx.vpermilvar.ps.256", _FLOATS, table, field) for field in fields]
-    entry = [_shuffle(builder, table, [code] * LANES) for code in range(4)]
-    values = []
-    for field in fields:
-        low, high = (builder.icmp_unsigned("!=", builder.and_(field, _INTS(b)), _INTS(0)) for b in (1, 2))
-        pairs = builder.select(low, entry[3], entry[2]), builder.select(low, entry[1], entry[0])
-        values.append(builder.select(high, *pairs))
-    return values
-
-
-def _scale_bytes(builder: Any, table: Any, codes: Any) -> Any:
-    origin, step, missing = (_shuffle(builder, table, [entry] * LANES) for entry in (0, 1, 3))
-    codes = builder.zext(codes, _INTS)
-    value = builder.fadd(builder.fmul(builder.sitofp(codes, _FLOATS), step, flags=_FAST), origin, flags=_FAST)
-    return builder.select(builder.icmp_unsigned("==", codes, _INTS(255)), missing, value)
-
-
-@intrinsic
-def open_group(_: Any, data: Any, group: Any) -> Any:
-    """What `decode_pair` needs of one group of animals; `group` counts from the start of `data`."""
-    packed = data.dtype == types.uint32
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        array, group = arguments
-        address = _address(
-            context, builder, data, array, builder.mul(group, group.type(LANES if packed else GROUP))
-        )
-        return builder.load(address, align=4) if packed else builder.bitcast(address, cgutils.voidptr_t)
-
-    return (words if packed else types.voidptr)(data, types.intp), generate
-
-
-@intrinsic
-def decode_pair(_: Any, group: Any, pair: Any, table: Any) -> Any:
-    """Vectors ``2 * pair`` and ``2 * pair + 1`` of the 16 in an open group, as floats.
-
-    uint32 data is 2-bit codes, and the table holds their four values. uint8 data stands for
-    ``table[0] + code * table[1]``, or ``table[3]`` for code 255.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        source, pair, table = arguments
-        pair = builder.trunc(pair, _I32)
-        if group == words:
-            shift = _splat(builder, builder.mul(pair, _I32(4)))
-            values = _look_up_calls(builder, table, builder.lshr(source, shift))
-        else:
-            pairs = builder.bitcast(source, ir.ArrayType(ir.VectorType(ir.IntType(8), LANES), 2).as_pointer())
-            codes = (builder.load(builder.gep(pairs, [pair, _I32(half)]), align=1) for half in (0, 1))
-            values = [_scale_bytes(builder, table, vector) for vector in codes]
-        return context.make_tuple(builder, signature.return_type, values)
-
-    return types.UniTuple(floats, 2)(group, types.intp, floats), generate
-
-
-@intrinsic
-def pack_group(_: Any, codes: Any, source: Any, data: Any, target: Any) -> Any:
-    """Pack the group of codes 0 to 3 at ``codes.flat[source]`` into the vector at ``data.flat[target]``."""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        first, word = _address(context, builder, codes, *arguments[:2]), _INTS(0)
-        for k in range(16):
-            field = builder.zext(builder.load(builder.gep(first, [_I32(k)]), align=1), _INTS)
-            word = builder.or_(word, builder.shl(field, _INTS(2 * k)))
-        builder.store(word, _address(context, builder, data, *arguments[2:]), align=4)
-
-    return types.void(codes, types.intp, data, types.intp), generate
-
-
-@intrinsic
-def unpack_group(_: Any, data: Any, source: Any, codes: Any, target: Any) -> Any:
-    """The reverse of `pack_group`, with code 3 written as 255."""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        word = builder.load(_address(context, builder, data, *arguments[:2]), align=4)
-        first, octets = _address(context, builder, codes, *arguments[2:]), ir.VectorType(ir.IntType(8), LANES)
-        for k in range(16):
-            field = builder.and_(builder.trunc(builder.lshr(word, _INTS(2 * k)), octets), octets(3))
-            field = builder.select(builder.icmp_unsigned("==", field, octets(3)), octets(255), field)
-            builder.store(field, builder.gep(first, [_I32(k)]), align=1)
-
-    return types.void(data, types.intp, codes, types.intp), generate

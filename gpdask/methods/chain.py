@@ -103,7 +103,7 @@ class Chain:
 
     @property
     def _slow(self) -> bool:
-        """Streamed genotypes go one iteration at a time, and so do sweeps long enough to delay a checkpoint."""
+        """Whether to go one iteration at a time: streamed, or with sweeps that would delay a checkpoint."""
         return not self.columns.coded.resident or len(self.columns) * self.columns.animals > 4e9
 
     @property
@@ -140,7 +140,7 @@ class Chain:
         self.state.sums[:], self.state.polygenic_sum[:] = 0, 0
 
     def _note_draw(self, since: int) -> None:
-        """Keep evenly spaced draws of the effects: draw k is from iteration (k + 1) · stride after the burn-in."""
+        """Keep evenly spaced effects: draw k is from iteration (k + 1) · stride after the burn-in."""
         book, draws = self.book, self.book["draws"]
         if len(draws) and since % book["stride"] == 0:
             draws[book["drawn"]] = self.state.effect

@@ -95,8 +95,10 @@ class Gblup(Method):
         if self.genetic_variance and self.residual_variance:
             return Variances(self.genetic_variance, self.residual_variance * training.mean_residual)
         ratio = spectrum.best_ratio()
+        if matrix is None or len(spectrum.values) == len(matrix):
+            return spectrum.variances(ratio)
         # The probes leave an error in one trace. With K at hand, a factorisation gives it exactly.
-        for _ in range(6 if matrix is not None and len(spectrum.values) < len(matrix) else 0):
+        for _ in range(6):
             at = float(np.clip(ratio, 0.01, 100))
             factor = _inverse_factor(matrix, at)
             exact = len(factor) - np.einsum("ij,ij->i", factor, factor).sum(dtype=float)
@@ -137,7 +139,7 @@ def _exact_reliability(whitened: Whitened, matrix: np.ndarray, ratio: float, key
     from scipy.fft import dct
 
     factor = _inverse_factor(matrix, ratio)
-    factor *= np.random.default_rng(int(key, 16)).choice(np.float32([-1, 1]), (len(factor), 1))
+    factor *= np.random.default_rng(int(key, 16)).choice(np.array([-1, 1], np.float32), (len(factor), 1))
     factor = np.ascontiguousarray(dct(factor, norm="ortho", axis=0, overwrite_x=True))
     return reliability.from_explained(whitened.transformed(whitened.absorb(factor), ratio**0.5))
 

@@ -8,12 +8,14 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from scipy import sparse
 
+from gpdask.data.columns import Columns
 from gpdask.errors import InputError
 from gpdask.files import cached_file_digest
 from gpdask.genetics import reliability
 from gpdask.genetics.training import Training
-from gpdask.kernels.columns import as_vector, gram_diagonal
+from gpdask.kernels.columns import aligned_zeros, as_vector, gram_diagonal
 from gpdask.kernels.gibbs import OTHER_DF, POLYGENIC, RESIDUAL, SNP, TRACED, Data, Mixture, Sparse, State
+from gpdask.kernels.short_dots import call_levels
 from gpdask.methods.base import Context, Method, Model
 from gpdask.methods.chain import AGREEMENT, Chain, Posterior
 from gpdask.methods.diagnostics import diagnose
@@ -43,7 +45,7 @@ class Prior:
 
 
 class Sampler(Method):
-    """A method that is a prior. Without `iterations`, each chain runs until its predictions have converged."""
+    """A method that is a prior. Without `iterations`, a chain runs until its predictions converge."""
 
     iterations: PositiveInt | None = None
     burn_in: NonNegativeInt | None = None
@@ -78,7 +80,7 @@ class Sampler(Method):
 
     def cost(self, training: Training) -> Cost:
         dense = self.prior().ratios[0] > 0 or training.panel.store.unit != 1
-        sweep = training.n_variants * (training.n_animals * 1.3e-11 + 2e-8) * (2.5 if dense else 1)
+        sweep = training.n_variants * (training.n_animals * 1.3e-11 + 2e-8) * (2.2 if dense else 1) + 2e-5
         state = (32 if self.iterations else 200) * training.n_variants * self.chains
         return Cost(0.05 + sweep * (self.iterations or 2500) * self.chains, training.genotypes_memory + state)
 
@@ -88,7 +90,7 @@ class Sampler(Method):
     def fit(self, training: Training, context: Context) -> Model:
         prior, sd = self.prior(), np.sqrt(training.variance)
         columns, shift = training.columns()
-        data = self._data(training, columns.gram(training.weights), sd)
+        data = self._data(training, columns, sd)
         mixture = self._mixture(prior, training, data.squares > 0)
         draws = reliability.draws_to_keep(len(columns)) // self.chains * context.reliabilities
         posteriors = []
@@ -111,7 +113,7 @@ class Sampler(Method):
             model |= reliability.from_errors(errors - model["snp_effect"].astype(np.float32), snp_variance)
         return model | training.mean_and_fixed(genetic)
 
-    def _data(self, training: Training, gram: np.ndarray, sd: float) -> Data:
+    def _data(self, training: Training, columns: Columns, sd: float) -> Data:
         a_inverse, record = sparse.csr_array((0, 0)), np.zeros(0, np.int64)
         if self.polygenic and training.resources.pedigree:
             kin = training.resources.pedigree.ancestors_of(training.ids)
@@ -121,7 +123,14 @@ class Sampler(Method):
         design, root, kinship = (
             Sparse(m.indptr.astype(np.uint32), m.indices.astype(np.uint32), m.data) for m in matrices
         )
-        genotypes = as_vector(training.weights), gram, gram_diagonal(gram), training.fixed.design.shape[1]
+        gram, levels = columns.gram(training.weights), call_levels(columns.tables)
+        genotypes = (
+            as_vector(training.weights),
+            gram,
+            gram_diagonal(gram),
+            levels,
+            training.fixed.design.shape[1],
+        )
         return Data(
             training.adjusted / sd, *genotypes, design, root, kinship, record, self._burn_in, self.thin
         )
@@ -175,6 +184,8 @@ def _initial_state(data: Data, mixture: Mixture, prior: Prior, rng: np.random.Ge
         sums=np.zeros((snps, 3)),
         polygenic_sum=np.zeros(len(data.record)),
         key=np.zeros(1, np.int64),
+        shorts=aligned_zeros(data.weights.size // 2, np.uint32),
+        zoom=np.zeros(1),
     )
 
 

@@ -1,6 +1,7 @@
 """report.html: one page that needs no network and no scripts, and its figures as files."""
 
 import base64
+import logging
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,8 @@ _LISTED = re.compile(rb'data-file="([a-z0-9_]+\.svg)"')
 
 def write_report(results: "Results", folder: Path) -> Path:
     """Write the page and its figures, in place of any earlier report, and return the page's path."""
+    # With no writable home matplotlib works from a temporary folder, and would say so at every run.
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
     from gpdask.report.blocks import Figure
     from gpdask.report.outline import sections
 

@@ -12,8 +12,10 @@ from gpdask.data.columns import Columns, allele_tables
 from gpdask.data.store import MISSING
 from gpdask.genetics.crossproduct import crossproduct
 from gpdask.genetics.transform import transformed
-from gpdask.kernels.columns import BLOCK
+from gpdask.kernels.codes import HAS_BYTE_SHUFFLE
+from gpdask.kernels.columns import BLOCK, as_vector, padded
 from gpdask.kernels.jit import cpu_has
+from gpdask.kernels.short_dots import call_levels, short_dots, shorten
 from tests.methods.herds import random_codes
 
 shapes = given(
@@ -79,6 +81,27 @@ def test_cross_products_match_numpy(snps, animals, unit, missing, seed):
         height = int(rng.integers(1, animals))
         tile = crossproduct(slabs, means, unit, height, animals - height)
         np.testing.assert_allclose(tile, z[:height] @ z[height:].T, atol=5e-4)
+
+
+@quick
+@shapes
+@pytest.mark.skipif(not HAS_BYTE_SHUFFLE, reason="this CPU takes dot products in single precision")
+def test_short_dots_match_numpy_and_never_overflow(snps, animals, unit, missing, seed):
+    rng, codes, means, z = example(min(snps, 40), 30 * animals, 1, missing, seed)
+    ((_, rows, tables),) = columns_of(codes, means, 1).slabs()
+    values = rng.standard_t(3, len(z)) if unit == 1 else np.ones(len(z))
+    shorts, out = np.empty(padded(len(z)) // 2, np.uint32), np.empty(len(rows), np.float32)
+    short_dots(
+        rows,
+        tables,
+        call_levels(tables),
+        0,
+        len(rows),
+        shorts,
+        *shorten(as_vector(values), 1e30, shorts),
+        out,
+    )
+    np.testing.assert_allclose(out, values @ z, atol=3e-3 * np.linalg.norm(values) + 1e-3 * abs(values.sum()))
 
 
 def test_cross_products_over_several_passes_with_gaps_in_only_one():

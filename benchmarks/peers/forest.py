@@ -1,4 +1,4 @@
-"""XGBoost's histogram forest on one core: ``python forest_peer.py DATA.npz`` prints JSON.
+"""XGBoost's histogram forest on one core: ``python forest.py DATA.npz`` prints JSON.
 
 DATA.npz holds int8 `codes` (variants, animals; −1 is missing) and `y`. Run it with the peers' Python.
 """
