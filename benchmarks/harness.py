@@ -42,7 +42,7 @@ def gpdask(*arguments, **environment):
 
 
 def herd(animals, snps):
-    """The folder of a simulated herd, made on first use. At sequence density the QTL are among the variants."""
+    """A simulated herd's folder, made on first use. At sequence density the QTL are among the variants."""
     folder = WORK / f"herd-{animals}-{snps}"
     if not folder.exists():
         gpdask(

@@ -28,10 +28,39 @@ def growth():
         row(f"{animals:,} × {SNPS:,}", run.seconds, run.gigabytes, gpdask.load_results(out).fits["h2"][0])
 
 
+def iterations():
+    """Why the time grows faster than the herd: the equations' condition number grows with it."""
+    header("Without reliabilities", "Condition number", "Lanczos steps", "Conjugate-gradient steps")
+    for animals in (10_000, 100_000):
+        out = fresh("iterations")
+        study(
+            "fit", herd(animals, SNPS), out, ["milk"], ["gblup:solver=iterative"], "--no-pev", "--no-report"
+        )
+        fits = gpdask.load_results(out).fits
+        row(
+            f"{animals:,} × {SNPS:,}",
+            *(fits[name][0] for name in ("condition", "lanczos_steps", "pcg_steps")),
+        )
+
+
 def scoring():
     folder, model = herd(100_000, SNPS), WORK / "out" / "national"
-    (effects,) = (model / "effects").iterdir()
-    options = "--cow", "--score", effects, 1, 2, 3, "header", "--threads", 2, "--out", fresh("plink")
+    (effects,) = (model / "effects").glob("*.tsv")
+    options = (
+        "--cow",
+        "--score",
+        effects,
+        1,
+        2,
+        3,
+        "header",
+        "--read-freq",
+        effects.with_name("training.afreq"),
+        "--threads",
+        2,
+        "--out",
+        fresh("plink"),
+    )
     ours = "predict", model, "--no-reliability", "--out", WORK / "out" / "calves.tsv"
     jobs = {
         "PLINK 2 `--score`, bed": lambda: harness.run("plink2", "--bfile", folder / "genotypes", *options),
@@ -43,4 +72,4 @@ def scoring():
         row(name, *min(job() for _ in range(2))[:2])
 
 
-PARTS = [routes, growth, scoring]
+PARTS = [routes, growth, iterations, scoring]

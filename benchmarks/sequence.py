@@ -43,7 +43,7 @@ def relationships():
     tenth = herd(ANIMALS, TENTH)
     # The R environment's OpenBLAS replaces whatever BLAS PLINK was linked to.
     (blas,) = (WORK / "r" / "lib").glob("libopenblas.so.0")
-    options = "--cow", "--make-rel", "cov", "bin4", "--threads", 2, "--out", fresh("plink")
+    options = "--cow", "--nonfounders", "--make-rel", "cov", "bin4", "--threads", 2, "--out", fresh("plink")
     plink = harness.run("plink2", "--bfile", tenth / "genotypes", *options, LD_PRELOAD=str(blas)).seconds
     header(f"G at {WHOLE:,} variants, reading included", "Seconds", "Ratio")
     row("`gpdask grm`", ours, "")

@@ -18,7 +18,7 @@ from gpdask.version import __version__
 
 
 class _FitClock(threading.local):
-    """A clock for each thread that stands still while kernels are compiled or loaded: no method is to blame."""
+    """Each thread's clock. It stands still while kernels are compiled, for which no method is to blame."""
 
     paused = 0.0
 
@@ -42,11 +42,12 @@ class Checkpoint:
 
     path: Path | None = None
     interval: float = field(default_factory=lambda: float(os.environ.get("GPDASK_CHECKPOINT_SECONDS", 60)))
+    began: float = field(default_factory=clock)  # earlier by the time that earlier attempts worked
     saved: float = field(default_factory=time.monotonic)
 
     def load(self) -> Arrays | None:
         """The state that an earlier attempt left."""
-        return load_arrays(self.path) if self.path and self.path.exists() else None
+        return load_arrays(self.path, skip=("seconds",)) if self.path and self.path.exists() else None
 
     def due(self) -> bool:
         """Whether it is time to save."""
@@ -55,7 +56,7 @@ class Checkpoint:
     def save(self, state: Mapping[str, Any]) -> None:
         """Replace the saved state."""
         if self.path:
-            save_arrays(self.path, state)
+            save_arrays(self.path, {"seconds": clock() - self.began, **state})
         self.saved = time.monotonic()
 
     def resume(self, stage: str) -> Arrays | None:
@@ -122,13 +123,13 @@ class Step:
 
     def checkpoint(self) -> Checkpoint:
         """This step's checkpoint."""
-        return Checkpoint(self._checkpoint_path)
+        return Checkpoint(self._checkpoint_path, began=clock() - self._earlier_seconds())
 
     def run(self) -> None:
         """Compute and save the result, unless it is there."""
         if self.path.exists():
             return
-        start = clock()
+        start = clock() - self._earlier_seconds()
         result = self.compute()
         seconds = clock() - start + self._upstream_seconds()
         save_arrays(self.path, {"seconds": seconds, **result})
@@ -146,5 +147,12 @@ class Step:
     def _checkpoint_path(self) -> Path:
         return self.folder / f"{self.key}.checkpoint"
 
+    def _earlier_seconds(self) -> float:
+        return _seconds(self._checkpoint_path) if self._checkpoint_path.exists() else 0.0
+
     def _upstream_seconds(self) -> float:
-        return sum(float(load_arrays(s.path, first=1)["seconds"]) for s in self.needs() if s.per_fit)
+        return sum(_seconds(step.path) for step in self.needs() if step.per_fit)
+
+
+def _seconds(path: Path) -> float:
+    return float(load_arrays(path, first=1)["seconds"])

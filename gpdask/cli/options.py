@@ -40,6 +40,7 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     if field.annotation is bool:
         # What a study.toml can turn on, a flag must be able to turn off.
         both = field.default or name not in StudySettings.passing
+        shown["metavar"] = " "
         kind, flag = bool, f"{flag}/--no-{flag[2:]}" if both else flag
     else:
         shown |= {"metavar": _metavar(field), "show_default": _default(field) or False}

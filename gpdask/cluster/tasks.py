@@ -55,7 +55,7 @@ class Placement:
     performance_report
         Where to save Dask's performance report.
     memory
-        Bytes that this machine may use; by default, what the process may have.
+        Bytes that tasks may hold at once on this machine; by default, all that the process can spare.
     progress
         Whether to show progress.
     """

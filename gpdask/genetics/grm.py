@@ -58,7 +58,7 @@ class Tile(Step):
         if self._is_sum:
             return Cost(2e-9 * cells * self.parts, 8 * cells)
         seconds = tile_seconds(self.panel, cells / (2 if self.rows is self.columns else 1)) / self.parts
-        return Cost(seconds, 16 * cells + 8000 * (len(self.rows) + len(self.columns)) + 2**27)
+        return Cost(seconds, tile_memory(len(self.rows), len(self.columns)))
 
     def compute(self) -> Arrays:
         if self._is_sum:
@@ -78,6 +78,11 @@ class Tile(Step):
     @property
     def _is_sum(self) -> bool:
         return self.parts > 1 and self.part is None
+
+
+def tile_memory(rows: int, columns: int) -> int:
+    """The peak bytes of building one tile."""
+    return 16 * rows * columns + 8000 * (rows + columns) + 2**27
 
 
 def tile_seconds(panel: Panel, pairs: float) -> float:

@@ -22,6 +22,7 @@ class Subspace:
     spectrum: Spectrum
     basis: np.ndarray
     rotation: np.ndarray
+    steps: int = 0  # of Lanczos
 
     def precondition(self, vectors: np.ndarray, ratio: float) -> np.ndarray:
         """Roughly (I + κK)⁻¹ · vectors: exact in the subspace, and by an average eigenvalue outside it."""
@@ -64,7 +65,7 @@ def lanczos(multiply: Product, y: np.ndarray, dof: int, probes: int, rng: np.ran
         if max(ratio, 0.01) * np.linalg.norm(leak) < 5e-3 and abs(np.log(ratio) - last) < 0.05:
             break
         last = np.log(ratio)
-    return Subspace(spectrum, basis[:size], rotation)
+    return Subspace(spectrum, basis[:size], rotation, size // width)
 
 
 def _orthonormal(block: np.ndarray, basis: np.ndarray) -> np.ndarray:
@@ -76,18 +77,18 @@ def _orthonormal(block: np.ndarray, basis: np.ndarray) -> np.ndarray:
 
 def solve(
     multiply: Product, ratio: float, targets: np.ndarray, subspace: Subspace, tolerance: float
-) -> np.ndarray:
-    """(I + κK)⁻¹ · targets by preconditioned conjugate gradients, to a relative residual."""
+) -> tuple[np.ndarray, int]:
+    """(I + κK)⁻¹ · targets by preconditioned conjugate gradients, to a relative residual; and the steps."""
 
     def inner(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.einsum("ki,ki->k", a, b)[:, None]
 
     solution, residual, direction = np.zeros_like(targets), targets.copy(), np.zeros_like(targets)
     goal, alignment = tolerance**2 * inner(targets, targets), np.ones((len(targets), 1))
-    for _ in range(_MOST_ITERATIONS):
+    for steps in range(_MOST_ITERATIONS):
         active = np.flatnonzero(inner(residual, residual) > goal)
         if not len(active):
-            return solution
+            return solution, steps
         guess = subspace.precondition(residual[active], ratio)
         before, alignment[active] = alignment[active], inner(residual[active], guess)
         direction[active] = step = guess + alignment[active] / before * direction[active]

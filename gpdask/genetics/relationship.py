@@ -22,8 +22,8 @@ def relationship_matrix(training: Training) -> np.ndarray:
 class Whitened:
     """X = M·W^½·Z/√c on the packed genotypes, so that K = XX' is never formed. Vectors are rows."""
 
-    def __init__(self, training: Training) -> None:
-        self.columns, self.shift = training.columns()
+    def __init__(self, training: Training, memory: float | None = None) -> None:
+        self.columns, self.shift = training.columns(memory=memory)
         self._fixed, self._root_weights = training.fixed, np.sqrt(training.weights)
         self.scale = training.panel.heterozygosity**-0.5
 

@@ -139,9 +139,9 @@ def unpack_group(_: Any, data: Any, source: Any, codes: Any, target: Any) -> Any
 
 @intrinsic
 def look_up_shorts(_: Any, group: Any, pair: Any, levels: Any) -> Any:
-    """Codes ``2 * pair`` and ``2 * pair + 1`` of each 16-bit half of a group, as int16. Needs `HAS_BYTE_SHUFFLE`.
+    """Codes ``2 * pair`` and ``2 * pair + 1`` of each 16-bit half of a group, as int16.
 
-    The four bytes of each lane of `levels` are the codes' values, and the first must be 0.
+    The four bytes of each lane of `levels` are the codes' values, the first 0. Needs `HAS_BYTE_SHUFFLE`.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -65,7 +65,8 @@ def _cache_folder(module: str) -> str:
 
 def kernel(function: Callable[..., Any], counts_references: bool = True) -> Any:
     """Compile on first use, release the GIL, and keep the machine code on disk where that is possible."""
-    compiled = numba.njit(**_OPTIONS | {"_nrt": counts_references})(function)
+    options: dict[str, Any] = _OPTIONS | {"_nrt": counts_references}
+    compiled = numba.njit(**options)(function)
     settings = vars(numba.config)
     usual, settings["CACHE_DIR"] = settings["CACHE_DIR"], _cache_folder(function.__module__)
     try:

@@ -1,7 +1,7 @@
 """Dot products of 2-bit calls with a residual in 16-bit integers: twice the pace of single precision.
 
-Rounding moves a SNP's z-score by about 0.001 at most, far below what any chain can resolve. The residual itself stays
-in single precision, so nothing accumulates.
+Rounding moves a SNP's z-score by about 0.001 at most, far below what a chain can resolve. The residual
+itself stays in single precision, so nothing accumulates.
 """
 
 from typing import Any

@@ -95,6 +95,11 @@ class Method(BaseModel):
         return Prediction(value, value)
 
 
+def as_statistics(values: Mapping[str, Any]) -> Model:
+    """Numbers as a model's ``stat_*`` arrays."""
+    return {f"stat_{name}": np.array(value, float) for name, value in values.items()}
+
+
 def predict_with_pedigree(
     prediction: Prediction, model: Model, ids: np.ndarray, pedigree: "Pedigree | None"
 ) -> Prediction:

@@ -9,14 +9,15 @@ from pydantic import PositiveFloat, model_validator
 
 from gpdask.files import Arrays
 from gpdask.genetics import krylov, lapack, reliability
-from gpdask.genetics.grm import Grm, tile_seconds
+from gpdask.genetics.grm import Grm, tile_memory, tile_seconds
 from gpdask.genetics.relationship import Whitened, relationship_matrix
 from gpdask.genetics.reml import Spectrum, Variances, heritability
 from gpdask.genetics.training import Training
-from gpdask.methods.base import Context, Method, Model
+from gpdask.methods.base import Context, Method, Model, as_statistics
 from gpdask.steps import Cost, Step
 
 _ALWAYS_DENSE = 12_000  # animals; beyond this the quicker route is taken
+_HELD_BYTES = 2**27  # with G at hand the genotypes are read only a few times, so more are streamed
 _FEW_DRAWS = 32  # of the prediction errors, where each costs a solution on the packed genotypes
 _EXACT_RELIABILITY = 6e8  # animals × SNPs: the bytes that it adds to a model
 
@@ -53,11 +54,9 @@ class Gblup(Method):
         return Cost(_iterative_cost(training).seconds, draws * (16 * snps + 80 * n))
 
     def fit(self, training: Training, context: Context) -> Model:
-        rng, whitened = (
-            np.random.default_rng(0),
-            Whitened(training),
-        )  # the same probes always: GBLUP has one answer
+        rng = np.random.default_rng(0)  # the same probes always: GBLUP has one answer
         matrix = relationship_matrix(training) if self._uses_g(training) else None
+        whitened = Whitened(training, None if matrix is None else _HELD_BYTES)
         multiply = whitened.multiply if matrix is None else lambda v: v.astype(np.float32) @ matrix
         y = np.sqrt(training.weights) * training.adjusted
         size = np.linalg.norm(y)  # single precision never meets the trait's own scale
@@ -66,22 +65,24 @@ class Gblup(Method):
         spectrum = replace(subspace.spectrum, energy=subspace.spectrum.energy * size**2)
         variances = self._variances(training, spectrum, matrix)
 
-        def effects_of(targets: np.ndarray, tolerance: float) -> np.ndarray:
-            solution = krylov.solve(multiply, variances.ratio, targets, subspace, tolerance)
-            return variances.ratio * whitened.to_snps(solution)
-
-        effects = effects_of(y[None] / size, 1e-6)[0].astype(float) * size * whitened.scale
+        ratio = variances.ratio
+        solution, steps = krylov.solve(multiply, ratio, y[None] / size, subspace, 1e-6)
+        effects = whitened.to_snps(solution[0]).astype(float) * (ratio * size * whitened.scale)
         model = {"snp_effect": effects, **training.mean_and_fixed(whitened.genetic_values(effects))}
-        if not context.reliabilities:
-            pass
-        elif matrix is not None and len(y) * len(effects) <= _EXACT_RELIABILITY:
-            model |= _exact_reliability(whitened, matrix, variances.ratio, training.key)
-        else:  # the errors of effects that are simulated from the model, and then estimated
-            count = reliability.draws_to_keep(len(effects)) if matrix is not None else _FEW_DRAWS
-            true = rng.standard_normal((count, len(effects)), np.float32) * np.float32(variances.ratio**0.5)
+        if context.reliabilities and matrix is not None and len(y) * len(effects) <= _EXACT_RELIABILITY:
+            model |= _exact_reliability(whitened, matrix, ratio, training.key)
+        elif context.reliabilities:  # from the errors of effects that are simulated and then estimated
+            count = _FEW_DRAWS if matrix is None else reliability.draws_to_keep(len(effects))
+            true = rng.standard_normal((count, len(effects)), np.float32) * np.float32(ratio**0.5)
             records = whitened.to_animals(true) + rng.standard_normal((count, len(y)))
-            model |= reliability.from_errors(true - effects_of(records, 1e-2), variances.ratio)
-        return model | _statistics(variances, training.mean_residual)
+            solution, _ = krylov.solve(multiply, ratio, records, subspace, 1e-2)
+            model |= reliability.from_errors(true - ratio * whitened.to_snps(solution), ratio)
+        work = {
+            "condition": 1 + ratio * spectrum.values[-1],
+            "lanczos_steps": subspace.steps,
+            "pcg_steps": steps,
+        }
+        return model | as_statistics(_describe(variances, training.mean_residual) | work)
 
     def _uses_g(self, training: Training) -> bool:
         if self.solver != "auto":
@@ -89,7 +90,8 @@ class Gblup(Method):
         dense, iterative = _dense_cost(training), _iterative_cost(training)
         seconds = dense.seconds + tile_seconds(training.panel, training.n_animals**2 / 2)
         quick = training.n_animals <= _ALWAYS_DENSE or seconds < iterative.seconds
-        return quick and dense.memory <= max(training.memory, iterative.memory)
+        side = _tile_side(training)
+        return quick and max(dense.memory, tile_memory(side, side)) <= max(training.memory, iterative.memory)
 
     def _variances(self, training: Training, spectrum: Spectrum, matrix: np.ndarray | None) -> Variances:
         if self.genetic_variance and self.residual_variance:
@@ -114,10 +116,15 @@ def _probes(animals: int) -> int:
     return 31 if animals <= 20_000 else 15 if animals <= 50_000 else 7
 
 
+def _tile_side(training: Training) -> int:
+    return min(len(Grm.of(training).animals), Grm.tile)
+
+
 def _dense_cost(training: Training) -> Cost:
     n = training.n_animals
-    tile = min(len(Grm.of(training).animals), Grm.tile) ** 2
-    memory = training.genotypes_memory + 4 * (2 * n * n + max(n * n, 2 * tile)) + 8192 * n
+    tile = _tile_side(training) ** 2
+    genotypes = min(training.panel.packed_bytes(n), _HELD_BYTES) + 150 * training.n_variants + 2**26
+    memory = genotypes + 4 * (2 * n * n + max(n * n, 2 * tile)) + 8192 * n
     return Cost(0.02 + 6e-12 * n**3 + 4e-8 * n * n + 1e-9 * n * training.n_variants, memory)
 
 
@@ -144,8 +151,8 @@ def _exact_reliability(whitened: Whitened, matrix: np.ndarray, ratio: float, key
     return reliability.from_explained(whitened.transformed(whitened.absorb(factor), ratio**0.5))
 
 
-def _statistics(variances: Variances, mean_residual: float) -> Model:
-    values = {
+def _describe(variances: Variances, mean_residual: float) -> dict[str, float]:
+    return {
         "genetic_variance": variances.genetic,
         "genetic_variance_se": variances.genetic_se,
         "residual_variance": variances.residual / mean_residual,
@@ -155,4 +162,3 @@ def _statistics(variances: Variances, mean_residual: float) -> Model:
         "h2_se": variances.heritability_se,
         "boundary": variances.boundary,
     }
-    return {f"stat_{name}": np.array(value, float) for name, value in values.items()}

@@ -16,7 +16,7 @@ from gpdask.genetics.training import Training
 from gpdask.kernels.columns import aligned_zeros, as_vector, gram_diagonal
 from gpdask.kernels.gibbs import OTHER_DF, POLYGENIC, RESIDUAL, SNP, TRACED, Data, Mixture, Sparse, State
 from gpdask.kernels.short_dots import call_levels
-from gpdask.methods.base import Context, Method, Model
+from gpdask.methods.base import Context, Method, Model, as_statistics
 from gpdask.methods.chain import AGREEMENT, Chain, Posterior
 from gpdask.methods.diagnostics import diagnose
 from gpdask.methods.inclusion import read_inclusion
@@ -215,4 +215,4 @@ def _statistics(
         "agreement": agreement,
         "converged": agreement >= AGREEMENT,
     }
-    return model | {f"stat_{name}": np.array(value, float) for name, value in values.items()}
+    return model | as_statistics(values)

@@ -17,7 +17,7 @@ from gpdask.genetics.training import Training
 from gpdask.kernels.forest import Tree, most_nodes
 from gpdask.kernels.forest_lines import LINE_BITS
 from gpdask.methods import forest
-from gpdask.methods.base import Context, Method, Model, Prediction
+from gpdask.methods.base import Context, Method, Model, Prediction, as_statistics
 from gpdask.steps import Cost
 
 NO_LIMIT = 2**31 - 1
@@ -110,7 +110,7 @@ class RandomForest(Method):
             "held_out_mse": errors.min(),
         }
         model = training.mean_and_fixed(np.zeros(len(y))) | grower.model(trees)
-        return model | {f"stat_{name}": np.asarray(value) for name, value in stats.items()}
+        return model | as_statistics(stats)
 
     def predict(self, model: Model, animals: Genotypes) -> Prediction:
         value = forest.predict(model, animals)

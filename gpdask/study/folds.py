@@ -34,7 +34,9 @@ class Fold:
         if not (forward and len(recorded)):
             return cls(trait, split, partial, fits(partial), {})
         everything = np.union1d(split.train, recorded)
-        whole = study.training_set(trait, everything, (split.replicate, "all"), animals, partial.unit)
+        whole = study.training_set(
+            trait, everything, (split.replicate, f"{split.fold}+"), animals, partial.unit
+        )
         return cls(trait, split, partial, fits(partial), fits(whole))
 
     @property

@@ -49,7 +49,9 @@ class Scores:
             row = place | {"n_train": len(fold.split.train), "n_test": int(scored.sum())}
             row |= {name: float(value) for name, value in scores.items()}
             self._metrics.append(row | {"seconds": float(result["seconds"])})
-            if fold.whole and (whole := self._collector.result(fold.whole[label], place | {"fold": "all"})):
+            if fold.whole and (
+                whole := self._collector.result(fold.whole[label], place | {"fold": f"{fold.split.fold}+"})
+            ):
                 self._lr.append({"trait": fold.trait.name, "method": label} | _lr(fold, result, whole))
 
     def tables(self) -> dict[str, pd.DataFrame]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from gpdask.cluster.machine import for_tasks
 from gpdask.cluster.run import check_placement, worker_memory
 from gpdask.cluster.tasks import Placement
 from gpdask.data.ids import match_ids
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 def make_runner(settings: PanelSettings, folder: Path) -> Runner:
     """The runner for the machine or cluster that the settings name."""
     placement = Placement(**{name: getattr(settings, name) for name in Placement.__dataclass_fields__})
+    placement = replace(placement, memory=settings.memory and for_tasks(settings.memory))
     check_placement(placement)
     return Runner(placement, folder, worker_memory(placement))
 

@@ -58,7 +58,7 @@ def test_genotypes_that_outgrow_the_memory_stream_to_the_same_predictions(small_
     methods = ["gblup:solver=iterative", "bayes-cpi:iterations=40"]
     roomy = cv(small_herd.genotypes, records, method=methods)
     assert resident == {True}
-    tight = cv(small_herd.genotypes, records, method=methods, memory="80MB")
+    tight = cv(small_herd.genotypes, records, method=methods, memory="160MB")
     assert False in resident
     np.testing.assert_allclose(tight.predictions.predicted, roomy.predictions.predicted, atol=0.01)
 
