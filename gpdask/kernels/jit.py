@@ -2,12 +2,10 @@
 
 import hashlib
 import os
-import sys
 import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numba
@@ -48,17 +46,14 @@ def cpu_has(feature: str) -> bool:
 
 
 @cache
-def _cache_folder(module: str) -> str:
-    """A folder for one kernel module, as built on this kind of CPU from the modules that it imports.
+def _cache_folder() -> str:
+    """A folder for these kernels as built on this kind of CPU.
 
     numba itself notices only edits to a kernel's own file, and lets unlike CPUs race for one file name.
     """
-    values = vars(sys.modules[module]).values()
-    names = {v.__name__ if isinstance(v, ModuleType) else str(getattr(v, "__module__", "")) for v in values}
     total = hashlib.sha256(codegen.get_host_cpu_features().encode())
-    for name in sorted(names | {module}):
-        if name.startswith("gpdask.kernels."):
-            total.update(Path(str(sys.modules[name].__file__)).read_bytes())
+    for file in sorted(Path(__file__).parent.glob("*.py")):
+        total.update(file.read_bytes())
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("gpdask")
     return str(Path(root, total.hexdigest()[:16]))
 
@@ -68,7 +63,7 @@ def kernel(function: Callable[..., Any], counts_references: bool = True) -> Any:
     options: dict[str, Any] = _OPTIONS | {"_nrt": counts_references}
     compiled = numba.njit(**options)(function)
     settings = vars(numba.config)
-    usual, settings["CACHE_DIR"] = settings["CACHE_DIR"], _cache_folder(function.__module__)
+    usual, settings["CACHE_DIR"] = settings["CACHE_DIR"], _cache_folder()
     try:
         if hasattr(compiled, "enable_caching"):  # absent under NUMBA_DISABLE_JIT
             compiled.enable_caching()

@@ -9,7 +9,7 @@ from gpdask.data.columns import Columns
 from gpdask.errors import GpdaskError
 from gpdask.files import Arrays
 from gpdask.kernels import gibbs
-from gpdask.kernels.gibbs import TRACED, Data, Mixture, State
+from gpdask.kernels.gibbs_state import TRACED, Data, Mixture, State
 from gpdask.steps import Checkpoint
 
 MOST_ITERATIONS = 50_000

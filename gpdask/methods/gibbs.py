@@ -14,12 +14,21 @@ from gpdask.files import cached_file_digest
 from gpdask.genetics import reliability
 from gpdask.genetics.training import Training
 from gpdask.kernels.columns import aligned_zeros, as_vector, gram_diagonal
-from gpdask.kernels.gibbs import OTHER_DF, POLYGENIC, RESIDUAL, SNP, TRACED, Data, Mixture, Sparse, State
+from gpdask.kernels.gibbs_state import (
+    OTHER_DF,
+    POLYGENIC,
+    RESIDUAL,
+    SNP,
+    Data,
+    Mixture,
+    Sparse,
+    State,
+)
 from gpdask.kernels.short_dots import call_levels
-from gpdask.methods.base import Context, Method, Model, as_statistics
-from gpdask.methods.chain import AGREEMENT, Chain, Posterior
-from gpdask.methods.diagnostics import diagnose
+from gpdask.methods.base import Context, Method, Model
+from gpdask.methods.chain import Chain
 from gpdask.methods.inclusion import read_inclusion
+from gpdask.methods.posterior import summarise
 from gpdask.steps import Cost
 
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -88,9 +97,9 @@ class Sampler(Method):
         return Cost(0.5, 14 * training.n_variants * reliability.draws_to_keep(training.n_variants))
 
     def fit(self, training: Training, context: Context) -> Model:
-        prior, sd = self.prior(), np.sqrt(training.variance)
+        prior = self.prior()
         columns, shift = training.columns()
-        data = self._data(training, columns, sd)
+        data = self._data(training, columns)
         mixture = self._mixture(prior, training, data.squares > 0)
         draws = reliability.draws_to_keep(len(columns)) // self.chains * context.reliabilities
         posteriors = []
@@ -98,41 +107,30 @@ class Sampler(Method):
             state = _initial_state(data, mixture, prior, rng if number else None)
             chain = Chain(columns, data, mixture, state, self.iterations, draws)
             posteriors.append(chain.run(rng, context.checkpoint, f"chain{number}"))
-        model = _effects(posteriors, prior, sd) | _statistics(posteriors, prior, sd, training, self.polygenic)
+        model = summarise(posteriors, data, mixture, training)
         genetic = columns.combine(model["snp_effect"]) + shift @ model["snp_effect"]
-        if self.polygenic:
-            total = sum(posterior.polygenic for posterior in posteriors) / sum(p.kept for p in posteriors)
-            recorded = data.record >= 0
-            model["polygenic_id"], model["polygenic_value"] = training.ids.astype(str), np.zeros(len(genetic))
-            model["polygenic_value"][data.record[recorded]] = sd * np.asarray(total)[recorded]
-            genetic += model["polygenic_value"]
-        errors = sd * np.concatenate([posterior.draws for posterior in posteriors], dtype=np.float32)
-        if len(errors) >= 16:
-            heterozygosity = training.panel.means * (1 - training.panel.means / 2)
-            snp_variance = np.average(model["snp_effect"] ** 2 + model["snp_se"] ** 2, weights=heterozygosity)
-            model |= reliability.from_errors(errors - model["snp_effect"].astype(np.float32), snp_variance)
-        return model | training.mean_and_fixed(genetic)
+        return model | training.mean_and_fixed(genetic + model.get("polygenic_value", 0))
 
-    def _data(self, training: Training, columns: Columns, sd: float) -> Data:
+    def _data(self, training: Training, columns: Columns) -> Data:
         a_inverse, record = sparse.csr_array((0, 0)), np.zeros(0, np.int64)
         if self.polygenic and training.resources.pedigree:
             kin = training.resources.pedigree.ancestors_of(training.ids)
             a_inverse, record = kin.a_inverse(), np.full(len(kin), -1)
             record[kin.index(training.ids)] = np.arange(training.n_animals)
-        matrices = (training.fixed.design, sparse.csr_array(training.fixed.root.T), a_inverse)
-        design, root, kinship = (
-            Sparse(m.indptr.astype(np.uint32), m.indices.astype(np.uint32), m.data) for m in matrices
-        )
-        gram, levels = columns.gram(training.weights), call_levels(columns.tables)
-        genotypes = (
-            as_vector(training.weights),
-            gram,
-            gram_diagonal(gram),
-            levels,
-            training.fixed.design.shape[1],
-        )
+        gram = columns.gram(training.weights)
         return Data(
-            training.adjusted / sd, *genotypes, design, root, kinship, record, self._burn_in, self.thin
+            y=training.adjusted / np.sqrt(training.variance),
+            weights=as_vector(training.weights),
+            gram=gram,
+            squares=gram_diagonal(gram),
+            levels=call_levels(columns.tables),
+            effects=training.fixed.design.shape[1],
+            design=_rows(training.fixed.design),
+            root=_rows(training.fixed.root.T),
+            a_inverse=_rows(a_inverse),
+            record=record,
+            burn_in=self._burn_in,
+            thin=self.thin,
         )
 
     def _mixture(self, prior: Prior, training: Training, varies: np.ndarray) -> Mixture:
@@ -142,25 +140,28 @@ class Sampler(Method):
         expected = np.full(len(means), ratios @ shares)
         given = np.flatnonzero(~np.isnan(inclusion))
         if len(given):
-            expected[given] = ratios[0] + inclusion[given] * (
-                ratios[1:] @ shares[1:] / (1 - shares[0]) - ratios[0]
-            )
+            if_included = ratios[1:] @ shares[1:] / (1 - shares[0])
+            expected[given] = ratios[0] + inclusion[given] * (if_included - ratios[0])
         scale, polygenic = np.empty(3), _POLYGENIC_SHARE * self.polygenic
         scale[RESIDUAL] = (1 - self.h2) * (OTHER_DF - 2)
         scale[SNP] = self.h2 * (1 - polygenic) / (expected @ (means * (1 - means / 2))) * (prior.df - 2)
         scale[POLYGENIC] = self.h2 * polygenic * (OTHER_DF - 2)
-        learn, counts = prior.start is not None, (int(varies.sum()), int(np.isnan(inclusion[varies]).sum()))
         return Mixture(
-            ratios,
-            float(prior.df),
-            scale,
-            prior.own_variance,
-            learn,
-            inclusion,
-            counts,
-            prior.proposals,
-            prior.every,
+            ratio=ratios,
+            df=float(prior.df),
+            scale=scale,
+            own_variance=prior.own_variance,
+            learn_shares=prior.start is not None,
+            inclusion=inclusion,
+            counts=(int(varies.sum()), int(np.isnan(inclusion[varies]).sum())),
+            proposals=prior.proposals,
+            every=prior.every,
         )
+
+
+def _rows(matrix: sparse.sparray) -> Sparse:
+    matrix = sparse.csr_array(matrix)
+    return Sparse(matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data)
 
 
 def _initial_state(data: Data, mixture: Mixture, prior: Prior, rng: np.random.Generator | None) -> State:
@@ -187,32 +188,3 @@ def _initial_state(data: Data, mixture: Mixture, prior: Prior, rng: np.random.Ge
         shorts=aligned_zeros(data.weights.size // 2, np.uint32),
         zoom=np.zeros(1),
     )
-
-
-def _effects(posteriors: list[Posterior], prior: Prior, sd: float) -> Model:
-    mean, square, pip = np.sum([p.sums for p in posteriors], axis=0) / sum(p.kept for p in posteriors)
-    model = {"snp_effect": sd * mean, "snp_se": sd * np.sqrt(np.maximum(square - mean**2, 0))}
-    return model | ({"snp_pip": pip} if len(prior.ratios) > 1 else {})
-
-
-def _statistics(
-    posteriors: list[Posterior], prior: Prior, sd: float, training: Training, polygenic: bool
-) -> Model:
-    units = {"genetic_variance": sd**2, "residual_variance": sd**2 / training.mean_residual}
-    units |= {"polygenic_variance": sd**2} if polygenic else {}
-    units |= {"included": 1} if len(prior.ratios) > 1 else {}
-    units |= {"pi": 1} if prior.start else {}
-    model: Model = {}
-    for name, unit in units.items():
-        chains = [posterior.trace[:, TRACED.index(name)] * unit for posterior in posteriors]
-        model |= diagnose(name, chains, [posterior.burn_in for posterior in posteriors])
-    genetic = model["stat_genetic_variance"] + model.get("stat_polygenic_variance", 0)
-    agreement = np.min([posterior.agreement for posterior in posteriors])
-    values = {
-        "h2": genetic / (genetic + model["stat_residual_variance"] * training.mean_residual),
-        "iterations": max(len(posterior.trace) for posterior in posteriors),
-        "burn_in": max(posterior.burn_in for posterior in posteriors),
-        "agreement": agreement,
-        "converged": agreement >= AGREEMENT,
-    }
-    return model | as_statistics(values)

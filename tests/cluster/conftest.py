@@ -1,3 +1,4 @@
+import fcntl
 import os
 import shutil
 import subprocess
@@ -33,7 +34,9 @@ def slurm(slurm_folder, monkeypatch):
     """Point Slurm's commands at the tests' own, and check that the test leaves its queue empty."""
     monkeypatch.setenv("SLURM_CONF", str(slurm_folder / "slurm.conf"))
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
-    yield
-    if left := queue():
-        subprocess.run(["scancel", *left], check=True)
+    with (slurm_folder / "slurm.conf").open() as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)  # tests count the jobs in the queue, so parallel ones take turns
+        yield
+        if left := queue():
+            subprocess.run(["scancel", *left], check=True)
     assert not left
