@@ -1,7 +1,8 @@
 """Time gpdask beside its peers, and print Markdown tables. Nothing is installed into gpdask's environment.
 
 Peers go to benchmarks/.work on first use: JanusX and XGBoost by pip; BGLR and gaston by micromamba, which
-must be on the PATH, as must plink2. `accuracy` and `agreement` need GPDASK_REFERENCE_DATA.
+must be on the PATH, as must a plink2 on OpenBLAS (Debian: plink2 libopenblas0-pthread).
+`accuracy` and `agreement` need GPDASK_REFERENCE_DATA.
 """
 
 import argparse

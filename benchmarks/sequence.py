@@ -9,8 +9,9 @@ from threadpoolctl import threadpool_limits
 
 import gpdask
 from benchmarks import harness
-from benchmarks.harness import WORK, against_truth, fresh, header, herd, one_fold, row, study
+from benchmarks.harness import against_truth, fresh, header, herd, one_fold, row, study
 from gpdask.data.store import Store
+from gpdask.kernels.jit import cpu_has
 
 ANIMALS, TENTH, WHOLE = 6558, 200_000, 2_000_000
 
@@ -41,10 +42,10 @@ def relationships():
         "grm", herd(ANIMALS, WHOLE) / "genotypes.zarr", "--out", fresh("G.zarr"), "--maf", 0
     ).seconds
     tenth = herd(ANIMALS, TENTH)
-    # The R environment's OpenBLAS replaces whatever BLAS PLINK was linked to.
-    (blas,) = (WORK / "r" / "lib").glob("libopenblas.so.0")
+    # PLINK uses the system's OpenBLAS, which may be too old to know this CPU and pick its quickest code.
+    blas = {"OPENBLAS_NUM_THREADS": "2", "OPENBLAS_CORETYPE": "SkylakeX" if cpu_has("avx512f") else "Haswell"}
     options = "--cow", "--nonfounders", "--make-rel", "cov", "bin4", "--threads", 2, "--out", fresh("plink")
-    plink = harness.run("plink2", "--bfile", tenth / "genotypes", *options, LD_PRELOAD=str(blas)).seconds
+    plink = harness.run("plink2", "--bfile", tenth / "genotypes", *options, **blas).seconds
     header(f"G at {WHOLE:,} variants, reading included", "Seconds", "Ratio")
     row("`gpdask grm`", ours, "")
     for name, seconds in (
