@@ -29,6 +29,7 @@ AVX2 = {
     "NUMBA_CPU_NAME": "haswell",
     "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi2,+popcnt",
     "OPENBLAS_CORETYPE": "Haswell",
+    "OPENBLAS_L2_SIZE": "512",  # without it, R's OpenBLAS crashes when held to Haswell code on a newer CPU
 }
 
 

@@ -67,9 +67,8 @@ def simulated():
     qtl = pd.read_csv(herd(*PAPER) / "qtl.tsv", sep="\t").query("major").iloc[0]
     header("Method", f"Largest effect on fat_percent (the QTL is at {qtl['chromosome']}:{qtl['position']:,})")
     for method in METHODS[:-1]:
-        top = results.snps.isel(
-            variant=int(abs(results.snps["effect"].sel(trait="fat_percent", method=method)).argmax("variant"))
-        )
+        snps = results.snps.sel({"trait": "fat_percent", "method": method})
+        top = snps.isel(variant=int(abs(snps["effect"]).argmax("variant")))
         row(f"`{method}`", f"{top['chromosome'].item()}:{top['position'].item():,}")
 
 
