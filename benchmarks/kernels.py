@@ -63,6 +63,7 @@ def ratios():
     xgboost = peer("forest.py", folder / "data.npz")
     tree = per_step(fold, "rf:tune=none,trees={}", 10, 60)
     compare("Forest tree", tree, f"XGBoost {xgboost['version']} hist", xgboost["seconds_per_tree"])
+    fold.fit("bann-100kb:models=1,max_iterations=1")  # compiles the variational kernels
     for labels in (("bann-100kb", "bann-gene"), ("bann-gblup",)):
         for label in labels:
             fold.prepare(label)

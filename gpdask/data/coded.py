@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from gpdask.data.store import MISSING
 from gpdask.kernels import packing
 from gpdask.kernels.columns import RUN, aligned_zeros, padded
 
@@ -45,6 +46,7 @@ class Coded:
 
     def __init__(self, count: int, animals: int, unit: int, memory: float = np.inf) -> None:
         self.count, self.animals, self.unit = count, animals, unit
+        self._gaps = False  # in dosages
         self._width = row_bytes(animals, unit)
         self.resident = count * self._width <= memory
         if self.resident:
@@ -55,6 +57,7 @@ class Coded:
 
     def write(self, places: np.ndarray, codes: np.ndarray) -> None:
         """Set rows `places` to `codes`, (len(places), animals)."""
+        self._gaps |= self.unit != 1 and codes.max(initial=0) == MISSING
         for first, part in _runs(places):
             if self.resident:
                 encode(codes[part], self.unit, self._rows[first : first + part.stop - part.start])
@@ -81,6 +84,10 @@ class Coded:
         buffer = empty_rows(height, self.animals, self.unit)
         for first in range(0, self.count, height):
             yield first, self._read(first, buffer[: self.count - first])
+
+    def for_kernels(self, rows: np.ndarray) -> np.ndarray:
+        """Some of the rows, marked if they are dosages with no gaps, which decode faster."""
+        return rows if self.unit == 1 or self._gaps else rows.view(np.int8)
 
     def codes(self) -> Iterator[tuple[int, np.ndarray]]:
         """Slabs as codes, (variants, padded animals); each is valid until the next."""

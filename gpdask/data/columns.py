@@ -8,10 +8,12 @@ import numpy as np
 from gpdask.data.coded import Coded
 from gpdask.data.store import DOSAGE_UNIT
 from gpdask.kernels import columns as kernels
-from gpdask.kernels import packing
+from gpdask.kernels import many_vectors, packing
 from gpdask.kernels.columns import BLOCK, aligned_zeros, as_vector, padded
+from gpdask.kernels.simd import LANES
 
 _DENSE_BYTES = 48 * 2**20
+_MANY = LANES // 2  # vectors, from which it is quicker to give each a lane
 
 
 def allele_tables(means: np.ndarray, unit: int, centres: np.ndarray | None = None) -> np.ndarray:
@@ -77,11 +79,13 @@ class Columns:
         """Which columns, their coded rows and their tables."""
         for first, rows in self.coded.slabs():
             part = slice(first, first + len(rows))
-            yield part, rows, self.tables[part]
+            yield part, self.coded.for_kernels(rows), self.tables[part]
 
     def correlate(self, vectors: np.ndarray) -> np.ndarray:
         """Z'v for vectors (..., animals); float32 (..., columns)."""
         flat = as_vector(vectors.reshape(-1, self.animals))
+        if self._by_lanes(len(flat)):
+            return self._correlate_many(flat).reshape(*vectors.shape[:-1], -1)
         out = np.empty((len(flat), len(self)), np.float32)
         for part, rows, tables in self.slabs():
             block = np.empty((len(flat), len(rows)), np.float32)
@@ -92,6 +96,8 @@ class Columns:
     def combine(self, factors: np.ndarray) -> np.ndarray:
         """Za for factors (..., columns); (..., animals)."""
         flat = factors.reshape(-1, len(self))
+        if self._by_lanes(len(flat)):
+            return self._combine_many(flat).reshape(*factors.shape[:-1], -1)
         out = combine(
             ((rows, tables, flat[:, part]) for part, rows, tables in self.slabs()), len(flat), self.animals
         )
@@ -139,3 +145,34 @@ class Columns:
             kernels.sum_sets(rows, tables, edges, factors[span].astype(np.float32), ones, out)
             yield slice(first, last), out[:, : self.animals]
             first = last
+
+    def _by_lanes(self, vectors: int) -> bool:
+        return self.coded.unit == 1 and vectors >= _MANY
+
+    def _correlate_many(self, vectors: np.ndarray) -> np.ndarray:
+        batches = _to_lanes(vectors[:, many_vectors.byte_order(vectors.shape[1])])
+        out, work = aligned_zeros((len(batches), len(self), LANES)), many_vectors.work()
+        for part, rows, tables in self.slabs():
+            for batch, sums in zip(batches, out, strict=True):
+                many_vectors.correlate(rows, tables, batch, work, sums[part])
+        return _from_lanes(out, len(vectors))
+
+    def _combine_many(self, factors: np.ndarray) -> np.ndarray:
+        batches, order = _to_lanes(factors), many_vectors.byte_order(padded(self.animals))
+        out, work = aligned_zeros((len(batches), len(order), LANES)), many_vectors.work()
+        for part, rows, tables in self.slabs():
+            for batch, sums in zip(batches, out, strict=True):
+                many_vectors.combine(rows, tables, batch[part], work, sums)
+        return _from_lanes(out[:, np.argsort(order)[: self.animals]], len(factors)).astype(float)
+
+
+def _to_lanes(rows: np.ndarray) -> np.ndarray:
+    """Rows (count, length) as float32 (batches, length, LANES)."""
+    batches = aligned_zeros((-(-len(rows) // LANES), rows.shape[1], LANES))
+    for batch, first in zip(batches, range(0, len(rows), LANES), strict=True):
+        batch[:, : len(rows) - first] = rows[first : first + LANES].T
+    return batches
+
+
+def _from_lanes(batches: np.ndarray, count: int) -> np.ndarray:
+    return np.ascontiguousarray(batches.swapaxes(1, 2)).reshape(-1, batches.shape[1])[:count]

@@ -7,9 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
-from gpdask.kernels.jit import cpu_has
 from gpdask.kernels.simd import (
     FAST,
     FLOATS,
@@ -27,8 +25,6 @@ from gpdask.kernels.simd import (
 
 GROUP = 16 * LANES
 """Animals in one vector of 2-bit calls: animal ``k * LANES + lane`` is bits 2k and 2k + 1 of a lane."""
-
-HAS_BYTE_SHUFFLE = cpu_has("avx512bw" if LANES == 16 else "avx2")
 
 
 @intrinsic
@@ -63,11 +59,11 @@ def _look_up_calls(builder: Any, table: Any, word: Any) -> list[Any]:
     return values
 
 
-def _scale_bytes(builder: Any, table: Any, codes: Any) -> Any:
+def _scale_bytes(builder: Any, table: Any, codes: Any, gaps: bool) -> Any:
     origin, step, missing = (shuffle(builder, table, [entry] * LANES) for entry in (0, 1, 3))
     codes = builder.zext(codes, INTS)
     value = builder.fadd(builder.fmul(builder.sitofp(codes, FLOATS), step, flags=FAST), origin, flags=FAST)
-    return builder.select(builder.icmp_unsigned("==", codes, INTS(255)), missing, value)
+    return builder.select(builder.icmp_unsigned("==", codes, INTS(255)), missing, value) if gaps else value
 
 
 @intrinsic
@@ -80,9 +76,9 @@ def open_group(_: Any, data: Any, group: Any) -> Any:
         place = address(
             context, builder, data, array, builder.mul(group, group.type(LANES if packed else GROUP))
         )
-        return builder.load(place, align=4) if packed else builder.bitcast(place, cgutils.voidptr_t)
+        return builder.load(place, align=4) if packed else builder.bitcast(place, ir.IntType(8).as_pointer())
 
-    return (words if packed else types.voidptr)(data, types.intp), generate
+    return (words if packed else types.CPointer(data.dtype))(data, types.intp), generate
 
 
 @intrinsic
@@ -90,7 +86,8 @@ def decode_pair(_: Any, group: Any, pair: Any, table: Any) -> Any:
     """Vectors ``2 * pair`` and ``2 * pair + 1`` of the 16 in an open group, as floats.
 
     uint32 data is 2-bit codes, and the table holds their four values. uint8 data stands for
-    ``table[0] + code * table[1]``, or ``table[3]`` for code 255.
+    ``table[0] + code * table[1]``, or ``table[3]`` for code 255. Bytes that are known to hold no 255 come
+    viewed as int8, which spares that test.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -102,7 +99,7 @@ def decode_pair(_: Any, group: Any, pair: Any, table: Any) -> Any:
         else:
             pairs = builder.bitcast(source, ir.ArrayType(ir.VectorType(ir.IntType(8), LANES), 2).as_pointer())
             codes = (builder.load(builder.gep(pairs, [pair, I32(half)]), align=1) for half in (0, 1))
-            values = [_scale_bytes(builder, table, vector) for vector in codes]
+            values = [_scale_bytes(builder, table, vector, group.dtype == types.uint8) for vector in codes]
         return context.make_tuple(builder, signature.return_type, values)
 
     return types.UniTuple(floats, 2)(group, types.intp, floats), generate
@@ -135,26 +132,3 @@ def unpack_group(_: Any, data: Any, source: Any, codes: Any, target: Any) -> Any
             builder.store(field, builder.gep(first, [I32(k)]), align=1)
 
     return types.void(data, types.intp, codes, types.intp), generate
-
-
-@intrinsic
-def look_up_shorts(_: Any, group: Any, pair: Any, levels: Any) -> Any:
-    """Codes ``2 * pair`` and ``2 * pair + 1`` of each 16-bit half of a group, as int16.
-
-    The four bytes of each lane of `levels` are the codes' values, the first 0. Needs `HAS_BYTE_SHUFFLE`.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word, pair, table = arguments
-        octets = ir.VectorType(ir.IntType(8), 4 * LANES)
-        shifted = builder.lshr(word, broadcast(builder, builder.mul(builder.trunc(pair, I32), I32(4))))
-        index, table = (
-            builder.bitcast(builder.and_(shifted, INTS(0x000F000F)), octets),
-            builder.bitcast(table, octets),
-        )
-        spread = shuffle(builder, table, [k % 16 // 4 for k in range(4 * LANES)])
-        name = "llvm.x86.avx512.pshuf.b.512" if LANES == 16 else "llvm.x86.avx2.pshuf.b"
-        values = [builder.bitcast(call(builder, name, octets, each, index), INTS) for each in (table, spread)]
-        return context.make_tuple(builder, signature.return_type, values)
-
-    return types.UniTuple(words, 2)(words, types.intp, words), generate

@@ -22,14 +22,10 @@ BAND = 2 * LANES
 
 
 @kernel
-def write_planes(codes: np.ndarray, planes: np.ndarray, word: int, homozygous: np.ndarray) -> bool:
-    """Write calls (variants, animals) from `word` on, and add to each animal's count of homozygous calls.
-
-    Returns whether any call is missing.
-    """
+def write_planes(codes: np.ndarray, planes: np.ndarray, word: int, homozygous: np.ndarray) -> None:
+    """Write calls (variants, animals) from `word` on, and add to each animal's count of homozygous calls."""
     animals = codes.shape[1]
     first, second = np.empty(len(planes) * BAND, np.uint32), np.empty(len(planes) * BAND, np.uint32)
-    seen = np.uint8(0)
     for start in range(0, len(codes), 32):
         first[:], second[:] = 0xFFFFFFFF, 0
         for j in range(start, min(start + 32, len(codes))):
@@ -37,14 +33,12 @@ def write_planes(codes: np.ndarray, planes: np.ndarray, word: int, homozygous: n
             for i in range(animals):
                 first[i] ^= bit if row[i] == 0 else np.uint32(0)
                 second[i] |= bit if row[i] == 2 else np.uint32(0)
-                seen = np.uint8(seen | row[i])
         for i in range(0, first.size, LANES):
             a, b = load(first, i), load(second, i)
             at = (i // BAND * planes.shape[1] + word + start // 32) * 2 * BAND + i % BAND
             store(planes, at, a)
             store(planes, at + BAND, b)
             store(homozygous, i, load(homozygous, i) + popcount(a ^ b ^ splat(0xFFFFFFFF)))
-    return bool(seen > 3)
 
 
 @kernel

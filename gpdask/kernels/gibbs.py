@@ -11,6 +11,7 @@ from gpdask.kernels.columns import BLOCK
 from gpdask.kernels.gibbs_snps import Work, chi_square, screen, sweep
 from gpdask.kernels.gibbs_state import OTHER_DF, POLYGENIC, RESIDUAL, SNP, Data, Mixture, Sparse, State
 from gpdask.kernels.jit import inner, kernel
+from gpdask.kernels.short_updates import WORK
 
 
 @kernel
@@ -28,7 +29,8 @@ def advance(
 ) -> None:
     """Run iterations start:stop over the slab of SNPs from `first` on; the last slab ends an iteration."""
     limit, products = np.empty(len(rows), np.float32), np.zeros(BLOCK, np.float32)
-    work = Work(limit, products, np.empty(BLOCK, np.int64), products.copy(), np.empty(prior.ratio.size))
+    changed, odds, pairs = np.empty(BLOCK, np.int64), np.empty(prior.ratio.size), np.empty(WORK, np.int64)
+    work = Work(limit, products, changed, products.copy(), odds, pairs)
     totals, change = np.empty(data.effects), np.empty(data.effects)
     for iteration in range(start, stop):
         keep = iteration >= data.burn_in and (iteration - data.burn_in + 1) % data.thin == 0

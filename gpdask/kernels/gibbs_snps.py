@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpdask.kernels.codes import HAS_BYTE_SHUFFLE
-from gpdask.kernels.columns import BLOCK, add_columns, dots, subtract_row
+from gpdask.kernels.columns import BLOCK, dots, subtract_row
 from gpdask.kernels.gibbs_state import RESIDUAL, SNP, Data, Mixture, State
 from gpdask.kernels.jit import inner
+from gpdask.kernels.nibbles import HAS_BYTE_SHUFFLE
 from gpdask.kernels.short_dots import short_dots, shorten
+from gpdask.kernels.short_updates import add_small
 from gpdask.kernels.simd import prefetch
 
 
@@ -26,6 +27,7 @@ class Work(NamedTuple):
     changed: np.ndarray  # (BLOCK,)
     changes: np.ndarray  # (BLOCK,) float32
     odds: np.ndarray  # (classes,)
+    pairs: np.ndarray  # for `add_small`
 
 
 @inner
@@ -74,7 +76,7 @@ def sweep(
     rng: np.random.Generator,
 ) -> None:
     """Draw the class, effect and variance of each SNP in a slab that `screen` has not settled."""
-    limit, products, changed, changes, odds = work
+    limit, products, changed, changes, odds, pairs = work
     # Each sweep starts from too large a scale for the 16-bit residual, and `shorten` finds one that fits.
     count, zoom, residual_sum = np.int64(1), state.zoom[0] if first else 1e30, 0.0
     effect, kinds, own, tally, sums = state.effect, state.kind, state.own, state.tally, state.sums
@@ -132,7 +134,7 @@ def sweep(
             subtract_row(products, data.gram, j, new - old)
             changed[count], changes[count] = at, old - new
             count += 1
-        add_columns(rows, tables, changed, changes, count, data.weights, state.residual)
+        add_small(rows, tables, changed, changes, count, data.weights, state.residual, pairs, np.inf)
     state.zoom[0] = zoom
 
 

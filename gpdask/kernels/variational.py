@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpdask.kernels.columns import BLOCK, add_columns, dots, subtract_row
+from gpdask.kernels.columns import BLOCK, dots, subtract_row
 from gpdask.kernels.jit import inner, kernel
+from gpdask.kernels.short_updates import WORK, add_small
 
 DIVERGENCE, SPREAD, MOVED = range(3)
+_COARSEST = 2e-7  # step of an update in 16 bits: as fine as single precision, for standardised records
 
 
 class Regression(NamedTuple):
@@ -63,7 +65,7 @@ def sweep(
     Σα and Σα(s + μ²).
     """
     products, changed = np.zeros(BLOCK, np.float32), np.empty(BLOCK, np.int64)
-    changes, squares = products.copy(), regression.squares
+    changes, squares, pairs = products.copy(), regression.squares, np.empty(WORK, np.int64)
     shrink, prior, weight = (
         np.empty((sigma.size, BLOCK)),
         np.empty((sigma.size, BLOCK)),
@@ -86,7 +88,9 @@ def sweep(
             for i in range(factors.along.size):
                 factors.along[i] += changes[k] * regression.along[at + changed[k], i]
             changed[k] += start
-        add_columns(rows, tables, changed, changes, count, regression.weights, factors.residual)
+        add_small(
+            rows, tables, changed, changes, count, regression.weights, factors.residual, pairs, _COARSEST
+        )
 
 
 @inner

@@ -117,13 +117,15 @@ class Sampler(Method):
             kin = training.resources.pedigree.ancestors_of(training.ids)
             a_inverse, record = kin.a_inverse(), np.full(len(kin), -1)
             record[kin.index(training.ids)] = np.arange(training.n_animals)
-        gram = columns.gram(training.weights)
+        gram, levels = columns.gram(training.weights), np.zeros(len(columns), np.uint32)
+        for part, rows, tables in columns.slabs() if columns.coded.unit == 1 else ():
+            call_levels(rows, tables, levels[part])
         return Data(
             y=training.adjusted / np.sqrt(training.variance),
             weights=as_vector(training.weights),
             gram=gram,
             squares=gram_diagonal(gram),
-            levels=call_levels(columns.tables),
+            levels=levels,
             effects=training.fixed.design.shape[1],
             design=_rows(training.fixed.design),
             root=_rows(training.fixed.root.T),

@@ -12,10 +12,11 @@ from gpdask.data.columns import Columns, allele_tables
 from gpdask.data.store import MISSING
 from gpdask.genetics.crossproduct import crossproduct
 from gpdask.genetics.transform import transformed
-from gpdask.kernels.codes import HAS_BYTE_SHUFFLE
 from gpdask.kernels.columns import BLOCK, as_vector, padded
 from gpdask.kernels.jit import cpu_has
+from gpdask.kernels.nibbles import HAS_BYTE_SHUFFLE
 from gpdask.kernels.short_dots import call_levels, short_dots, shorten
+from gpdask.kernels.short_updates import WORK, add_small
 from tests.methods.herds import random_codes
 
 shapes = given(
@@ -63,6 +64,35 @@ def test_products_match_numpy(memory, snps, animals, unit, missing, seed):
 
 @quick
 @shapes
+@pytest.mark.parametrize("count", [8, 19])
+def test_products_with_many_vectors_match_numpy(count, snps, animals, unit, missing, seed):
+    rng, codes, means, z = example(snps, animals, unit, missing, seed)
+    columns = columns_of(codes, means, unit, memory=0 if seed % 2 else np.inf)
+    vectors, factors = rng.normal(size=(count, animals)), rng.normal(size=(count, snps))
+    np.testing.assert_allclose(columns.correlate(vectors), vectors @ z, atol=1e-4)
+    np.testing.assert_allclose(columns.combine(factors), factors @ z.T, atol=1e-4)
+
+
+@quick
+@shapes
+@pytest.mark.parametrize("alike", [False, True])
+def test_small_updates_match_numpy_and_never_overflow(alike, snps, animals, unit, missing, seed):
+    rng, codes, means, z = example(snps, animals, unit, missing, seed)
+    ((_, rows, tables),) = columns_of(codes, means, unit).slabs()
+    count, size = int(rng.integers(BLOCK + 1)), 10.0 ** rng.integers(-20, 5)
+    chosen = np.zeros(count, int) if alike else rng.integers(snps, size=count)
+    factors = (size * (np.ones(count) if alike else rng.normal(size=count))).astype(np.float32)
+    weights = rng.uniform(0.2, 5, animals)
+    for coarsest, share in ((np.inf, 5e-4), (0.0, 1e-6)):
+        vector, work = as_vector(np.zeros(animals)), np.empty(WORK, np.int64)
+        add_small(rows, tables, chosen, factors, count, as_vector(weights), vector, work, coarsest)
+        change = vector[:animals] / weights
+        np.testing.assert_allclose(change, z[:, chosen] @ factors, atol=share * np.abs(factors).sum())
+        assert not vector[animals:].any()
+
+
+@quick
+@shapes
 def test_sums_over_overlapping_sets_match_numpy(snps, animals, unit, missing, seed):
     rng, codes, means, z = example(snps, animals, unit, missing, seed)
     start = np.cumsum([0, *rng.integers(1, 9, 40)])
@@ -91,10 +121,11 @@ def test_short_dots_match_numpy_and_never_overflow(snps, animals, unit, missing,
     ((_, rows, tables),) = columns_of(codes, means, 1).slabs()
     values = rng.standard_t(3, len(z)) if unit == 1 else np.ones(len(z))
     shorts, out = np.empty(padded(len(z)) // 2, np.uint32), np.empty(len(rows), np.float32)
+    call_levels(rows, tables, levels := np.empty(len(rows), np.uint32))
     short_dots(
         rows,
         tables,
-        call_levels(tables),
+        levels,
         0,
         len(rows),
         shorts,
@@ -109,6 +140,15 @@ def test_cross_products_over_several_passes_with_gaps_in_only_one():
     codes[13_000:14_000:3, ::4] = MISSING
     z = np.where(codes == MISSING, 0, codes - means[:, None]).T
     np.testing.assert_allclose(crossproduct([(0, codes)], means, 1, 40), z @ z.T, rtol=1e-6, atol=2e-3)
+
+
+@pytest.mark.parametrize("snps", [12_288, 12_289, 25_001])
+def test_cross_products_of_opposite_homozygotes_never_overflow(snps):
+    codes = np.tile(np.array([0, 2, 2], np.uint8), (snps, 90))
+    signs = codes[0] - 1.0
+    np.testing.assert_array_equal(
+        crossproduct([(0, codes)], np.ones(snps), 1, 270), snps * np.outer(signs, signs)
+    )
 
 
 @pytest.mark.parametrize("kind", ["dense", "identity"])
