@@ -27,10 +27,11 @@ def command_line(folder, **environment):
     ]
 
 
-def python(folder):
+def python(folder, **environment):
     code = "import gpdask; gpdask.{1}(*{2!r}, **{3!r})"
     return [
-        run(sys.executable, "-c", code.format(*call)).seconds for call in calls(folder, fresh("commands"))
+        run(sys.executable, "-c", code.format(*call), **environment).seconds
+        for call in calls(folder, fresh("commands"))
     ]
 
 
@@ -40,7 +41,7 @@ def times():
     row("{:,} × {:,}, cold".format(*SIZES[0]), *command_line(folders[0], NUMBA_CACHE_DIR=cache))
     for size, folder in zip(SIZES, folders, strict=True):
         row("{:,} × {:,}, warm".format(*size), *command_line(folder, NUMBA_CACHE_DIR=cache))
-        row("{:,} × {:,}, Python".format(*size), *python(folder))
+        row("{:,} × {:,}, Python".format(*size), *python(folder, NUMBA_CACHE_DIR=cache))
     print(f"\n`gpdask --help`: {min(gpdask('--help').seconds for _ in range(3)):.2f} s")
 
 

@@ -66,7 +66,9 @@ class Chain:
 
     def run(self, rng: np.random.Generator, checkpoint: Checkpoint, stage: str) -> Posterior:
         """Run, or go on from a checkpoint to the same result."""
-        arrays = self.book | self.state._asdict()
+        # The padding differs between CPUs, and the next attempt may run on another node.
+        arrays = self.book | self.state._asdict() | {"residual": self.state.residual[: self.columns.animals]}
+        del arrays["shorts"]
         if saved := checkpoint.resume(stage):
             rng.bit_generator.state = json.loads(str(saved["rng"]))
             for name, array in arrays.items():

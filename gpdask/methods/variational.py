@@ -103,6 +103,7 @@ class Layer:
             "average_tau": np.array(0.0),
         }
         state = book | factors._asdict()
+        state["residual"] = factors.residual[: len(self.y)]  # the padding differs between CPUs
         for name, saved in (checkpoint.resume(stage) or {}).items():
             state[name][...] = saved
         grid = 10 ** np.linspace(min(-np.log10(count), schedule.top), schedule.top, schedule.models)

@@ -9,6 +9,7 @@ from gpdask.data import coded
 from gpdask.errors import InputError
 from gpdask.files import load_arrays, save_arrays
 from gpdask.genetics.training import Training
+from gpdask.kernels.columns import padded
 from gpdask.methods.registry import METHODS, parse_method
 from gpdask.steps import Checkpoint
 from tests.methods.herds import centred, fit, make_panel, make_training, predict, random_codes
@@ -126,6 +127,16 @@ def test_a_fit_resumed_from_checkpoints_equals_an_unbroken_one(label, herd, tmp_
     assert stops
     for name, values in unbroken.items():
         np.testing.assert_array_equal(resumed[name], values, err_msg=name)
+
+
+@pytest.mark.parametrize("label", ["bayes-cpi", *LABELS[-3:]])
+def test_a_checkpoint_holds_none_of_this_cpus_padding_so_any_node_can_resume_it(label, herd, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        checkpoint = Interrupted(tmp_path / "state", 0)
+        checkpoint.every = 2
+        fit(parse_method(label), make_training(herd[0], herd[2]), checkpoint=checkpoint)
+    sizes = {size for array in load_arrays(tmp_path / "state").values() for size in array.shape}
+    assert N in sizes and not sizes & {padded(N), padded(N) // 2}
 
 
 @pytest.mark.parametrize(
