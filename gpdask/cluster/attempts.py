@@ -4,35 +4,25 @@ A task keeps a marker file while it runs. A marker that outlives its worker tell
 this very task was cut short, which Dask's own count cannot: that also blames tasks that had not started.
 """
 
-import json
 import pickle
 import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
 from distributed import get_worker
 from threadpoolctl import ThreadpoolController
 
+from gpdask.cluster.markers import FINISHED, MARKERS, Marker, read_marker, write_marker
+from gpdask.cluster.tasks import TaskError
 from gpdask.errors import GpdaskError
-from gpdask.files import atomic
 
-MARKERS = Path("cluster", "running")
-FINISHED = MARKERS / "finished"
 # Attempts cut short with no progress. After a few, a task runs alone, so that it stops taking its
 # neighbours with it, or being taken.
 _ALONE_AFTER = 2
 GIVE_UP_AFTER = 5
-
-
-class TaskError(Exception):
-    """Why a task failed. Its arguments are the task's token, one line, and the traceback."""
-
-    def __str__(self) -> str:
-        return str(self.args[1])
 
 
 class Workload:
@@ -47,21 +37,6 @@ class Workload:
     @cached_property
     def runs(self) -> dict[str, Callable[[], None]]:
         return pickle.loads(self.pickled)
-
-
-@dataclass(frozen=True)
-class Marker:
-    """An attempt under way: where, how many in a row, and from which checkpoint."""
-
-    worker: str
-    attempts: int
-    checkpoint: int
-
-
-def read_marker(folder: Path, token: str) -> Marker | None:
-    with suppress(OSError):
-        return Marker(**json.loads((folder / MARKERS / token).read_text()))
-    return None
 
 
 class _Room:
@@ -129,8 +104,7 @@ def _admitted(folder: Path, token: str, memory: int) -> Iterator[None]:
     limit = worker.memory_manager.memory_limit
     share = float("inf") if cut_short >= _ALONE_AFTER else memory / limit if limit else 0.0
     with _room(worker.address).take(share):
-        with atomic(path) as draft:
-            draft.write_text(json.dumps(asdict(Marker(worker.address, cut_short + 1, checkpoint))))
+        write_marker(folder, token, Marker(worker.address, cut_short + 1, checkpoint))
         try:
             yield
             path.rename(folder / FINISHED / token)

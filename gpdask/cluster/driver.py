@@ -6,18 +6,19 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from distributed import Client, Future, performance_report
+from distributed import Client, Future, KilledWorker, performance_report
 
 from gpdask.cluster.attempts import thread_pools
 from gpdask.cluster.graph import submit
 from gpdask.cluster.monitor import Monitor, progress_display
 from gpdask.cluster.pools import Pool, callers_client, joined_pool, local_pool
 from gpdask.cluster.stopping import exit_on_signals
-from gpdask.cluster.tasks import Placement, Task
+from gpdask.cluster.tasks import Placement, Task, TaskError
 from gpdask.errors import GpdaskError, log
 from gpdask.files import atomic
 
 _TICK_SECONDS = 1.0
+_KILLED = "Workers died more often than this scheduler allows. Run the same command to carry on."
 _LOST = (
     "The Dask scheduler was lost or cancelled the tasks. Finished fits are kept: run the same command again."
 )
@@ -73,7 +74,10 @@ def _record(future: Future, token: str, monitor: Monitor) -> None:
     if future.cancelled():
         raise GpdaskError(_LOST)
     if future.status == "error":
-        monitor.fail(token, future.exception())
+        error = future.exception()
+        monitor.fail(
+            token, TaskError(token, _KILLED, str(error)) if isinstance(error, KilledWorker) else error
+        )
     else:  # even if its worker has been lost since: the result is on disk
         monitor.finish(token)
 

@@ -10,14 +10,13 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-from distributed import KilledWorker
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from gpdask.cluster.attempts import FINISHED, MARKERS, TaskError, read_marker
 from gpdask.cluster.forecast import Forecast
+from gpdask.cluster.markers import FINISHED, MARKERS, read_marker
 from gpdask.cluster.status import STATUS, Status
-from gpdask.cluster.tasks import Task
+from gpdask.cluster.tasks import Task, TaskError
 from gpdask.errors import log
 from gpdask.files import atomic, remove
 
@@ -63,8 +62,6 @@ class Monitor:
         else:
             culprit, details = token, "".join(traceback.format_exception(error))
             line = " ".join(f"{type(error).__name__}: {error}".split())
-        if isinstance(error, KilledWorker):
-            line = "Workers died more often than this scheduler allows. Run the same command to carry on."
         if culprit != token:
             self.failures[token] = f"It needs {self.tasks[culprit].label}, which failed: {line}"
             return

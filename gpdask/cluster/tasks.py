@@ -40,6 +40,13 @@ class Task:
         return f"{self.group} {self.name}"
 
 
+class TaskError(Exception):
+    """Why a task failed. Its arguments are the task's token, one line, and the traceback."""
+
+    def __str__(self) -> str:
+        return str(self.args[1])
+
+
 @dataclass(frozen=True)
 class Placement:
     """Where tasks run: on Slurm, on a running scheduler, on the caller's client, or else in this process.

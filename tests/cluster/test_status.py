@@ -5,11 +5,12 @@ import time
 
 import pytest
 
-from gpdask.cluster.attempts import MARKERS, TaskError
 from gpdask.cluster.forecast import Forecast
 from gpdask.cluster.lock import exclusive
+from gpdask.cluster.markers import MARKERS
 from gpdask.cluster.monitor import Monitor
 from gpdask.cluster.status import STATUS, read_status
+from gpdask.cluster.tasks import TaskError
 from gpdask.errors import GpdaskError, InputError
 from tests.cluster.toys import toy
 
