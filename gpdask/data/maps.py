@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpdask.data.store import variant_table
-from gpdask.data.tables import Table, read_table
+from gpdask.data.tables import MISSING_CODES, Table, read_table
 from gpdask.errors import InputError, log, some
 
 SNP_NAMES = ("snp", "snp_id", "snp_name", "marker", "marker_id", "variant_id", "variant", "rsid", "rs")
@@ -62,7 +62,7 @@ def read_map(path: Path) -> pd.DataFrame:
     """A table of name, chromosome, position and perhaps alleles; or a PLINK .map or .bim."""
     table = read_table(path, (*_NAMES, *_CHROMOSOMES, *_POSITIONS), header=None)
     name, chromosome, position = _columns(table)
-    places = np.nan_to_num(table.numbers(position)).clip(0)
+    places = np.nan_to_num(table.numbers(position, MISSING_CODES)).clip(0)
     if (fraction := places % 1 != 0).any():
         row = int(fraction.argmax())
         raise InputError(f"{table.place(row)}: the position {places[row]:g} is not whole. Give base pairs.")

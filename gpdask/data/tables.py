@@ -17,7 +17,7 @@ from gpdask.errors import InputError, log, some
 
 _ROWS_COMPARED = 50_000
 _SUMMARIES = ("total", "totals", "sum", "mean", "average")
-_MISSING_CODES = (-9, -99, -999, -9999)
+MISSING_CODES = ("-9", "-99", "-999", "-9999")
 
 
 class Table:
@@ -92,7 +92,7 @@ class Table:
         declared = pd.to_numeric(pd.Series(list(missing), dtype=object), errors="coerce")
         values[np.isin(values, declared.to_numpy(float))] = np.nan  # -9 also covers -9.0
         numbers = np.append(values, np.nan)[index]
-        self._warn_of_missing_codes(column, numbers)
+        self._check_missing_codes(column, numbers)
         return numbers
 
     def dates(self, column: str, missing: Sequence[str] = ()) -> np.ndarray:
@@ -134,20 +134,21 @@ class Table:
             )
         return usual
 
-    def _warn_of_missing_codes(self, column: str, numbers: np.ndarray) -> None:
-        """A deviation can truly be -9, but not far more often than the values around it."""
-        for code in _MISSING_CODES:
+    def _check_missing_codes(self, column: str, numbers: np.ndarray) -> None:
+        """A deviation can truly be -9 or -999, but not far more often than the values around it."""
+        for code in map(int, MISSING_CODES):
             count = int((numbers == code).sum())
             if not count:
                 continue
             others = numbers[np.isfinite(numbers) & (numbers != code)]
             near = np.unique(others[np.abs(others - code) <= 2], return_counts=True)[1].max(initial=0)
-            stands_apart = others.size > 0 and others.min() - code > np.ptp(others) / 2
-            if count >= 3 * max(near, 1) or (stands_apart and not near):
-                log.warning(
-                    f"{self.name}, column {column!r}: {code} stands in {count:,} of {len(self):,} rows and "
-                    "is used as data. If it means missing, declare it as a missing value or write NA."
-                )
+            stands_apart = others.size > 0 and not near and others.min() - code > np.ptp(others) / 2
+            found = f"{self.name}, column {column!r}: {code} stands in {count:,} of {len(self):,} rows"
+            mend = f"If it means missing, write NA, or give cv and fit --missing {code}."
+            if code != -9 and (stands_apart or count >= 10 * max(near, 1)):
+                raise InputError(f"{found}, like a code. {mend} If it is a true value, write {code}.001.")
+            if stands_apart or count >= 3 * max(near, 1):
+                log.warning(f"{found} and is used as data. {mend}")
 
 
 def read_table(

@@ -155,6 +155,17 @@ def test_minus_nine_and_zero_are_data_unless_declared(column_of, caplog):
 
 
 @pytest.mark.parametrize(
+    "cells", [(-999, 12, 30, 25), (*[-999] * 10, -1500, -40, 800)], ids=["apart", "piled"]
+)
+def test_an_undeclared_code_is_refused_and_not_fitted(column_of, cells):
+    table = column_of(*cells)
+    with pytest.raises(InputError, match="--missing -999"):
+        table.numbers("y")
+    assert np.isnan(table.numbers("y", missing=["-999"])).tolist() == [cell == -999 for cell in cells]
+    assert column_of(-999, -1500, -40, 800).numbers("y")[0] == -999
+
+
+@pytest.mark.parametrize(
     "cells",
     [
         ("2020-03-04", "2021-12-31 14:30:00"),
