@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpdask.data.ids import check_ids
-from gpdask.data.readers.codes import (
-    as_dosages,
-)
+from gpdask.data.readers.codes import as_dosages
 from gpdask.data.store import Source
 from gpdask.errors import InputError, log, some
 

@@ -1,4 +1,4 @@
-"""Cross-products of animals' calls, exactly, by counting bits.
+"""Cross-products of animals' calls, exactly, by counting bits; and the terms for missing calls.
 
 A call less one, x ∈ {−1, 0, 1}, is the mean of two signs: A = (call ≥ 1) and B = (call ≥ 2). So
 x·x' = |x| − [x ≠ 0 and x's sign is not A'] − [x ≠ 0 and x's sign is not B'], and each bracket is one

@@ -14,16 +14,7 @@ from gpdask.files import cached_file_digest
 from gpdask.genetics import reliability
 from gpdask.genetics.training import Training
 from gpdask.kernels.columns import aligned_zeros, as_vector, gram_diagonal
-from gpdask.kernels.gibbs_state import (
-    OTHER_DF,
-    POLYGENIC,
-    RESIDUAL,
-    SNP,
-    Data,
-    Mixture,
-    Sparse,
-    State,
-)
+from gpdask.kernels.gibbs_state import OTHER_DF, POLYGENIC, RESIDUAL, SNP, Data, Mixture, Sparse, State
 from gpdask.kernels.short_dots import call_levels
 from gpdask.methods.base import Context, Method, Model
 from gpdask.methods.chain import Chain

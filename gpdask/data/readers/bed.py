@@ -10,10 +10,7 @@ import pandas as pd
 
 from gpdask.data.ids import check_ids
 from gpdask.data.layout import read_lines
-from gpdask.data.readers.codes import (
-    known_alleles,
-    name_by_position,
-)
+from gpdask.data.readers.codes import known_alleles, name_by_position
 from gpdask.data.store import MISSING, variant_table
 from gpdask.errors import InputError
 

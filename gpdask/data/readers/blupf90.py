@@ -7,9 +7,7 @@ import numpy as np
 
 from gpdask.data.layout import read_lines
 from gpdask.data.maps import unnamed_variants
-from gpdask.data.readers.codes import (
-    dosage_codes,
-)
+from gpdask.data.readers.codes import dosage_codes
 from gpdask.data.readers.parts import Contents, Job, Options, Spool
 from gpdask.data.store import DOSAGE_UNIT, MISSING
 from gpdask.errors import InputError

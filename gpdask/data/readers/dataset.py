@@ -8,13 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from gpdask.data.maps import unnamed_variants
-from gpdask.data.readers.codes import (
-    call_codes,
-    check_diploid,
-    dosage_codes,
-    known_alleles,
-    merge_dosages,
-)
+from gpdask.data.readers.codes import call_codes, check_diploid, dosage_codes, known_alleles, merge_dosages
 from gpdask.data.readers.parts import BAND_BYTES, MULTIALLELIC, Contents, Job, Options, Spool
 from gpdask.data.store import DOSAGE_UNIT, variant_table
 from gpdask.errors import InputError

@@ -9,10 +9,7 @@ import numpy as np
 import pgenlib
 
 from gpdask.data.layout import read_lines
-from gpdask.data.readers.codes import (
-    dosage_codes,
-    known_alleles,
-)
+from gpdask.data.readers.codes import dosage_codes, known_alleles
 from gpdask.data.readers.parts import MULTIALLELIC, TILE_ROWS, Contents, Job, Options, Spool
 from gpdask.data.store import DOSAGE_UNIT, variant_table
 from gpdask.errors import InputError

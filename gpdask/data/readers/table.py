@@ -11,9 +11,7 @@ from gpdask.data.cells import MISSING_TEXT, name_key
 from gpdask.data.ids import check_ids
 from gpdask.data.layout import ID_NAMES, Layout, read_layout
 from gpdask.data.maps import SNP_NAMES, unnamed_variants
-from gpdask.data.readers.codes import (
-    known_alleles,
-)
+from gpdask.data.readers.codes import known_alleles
 from gpdask.data.readers.parts import Contents, Job, Options, Spool
 from gpdask.data.store import DOSAGE_UNIT, MISSING, variant_table
 from gpdask.errors import InputError, log, some

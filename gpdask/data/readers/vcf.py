@@ -10,13 +10,7 @@ import numpy as np
 from cyvcf2 import VCF
 from cyvcf2.cyvcf2 import set_htslib_log_level
 
-from gpdask.data.readers.codes import (
-    as_dosages,
-    check_diploid,
-    dosage_codes,
-    known_alleles,
-    merge_dosages,
-)
+from gpdask.data.readers.codes import as_dosages, check_diploid, dosage_codes, known_alleles, merge_dosages
 from gpdask.data.readers.parts import MULTIALLELIC, TILE_ROWS, Contents, Job, Options, Spool
 from gpdask.data.store import DOSAGE_UNIT, MISSING, variant_table
 from gpdask.errors import InputError
