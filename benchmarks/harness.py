@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -24,17 +23,13 @@ class Run(NamedTuple):
 
 def run(*command, **environment):
     """Run a program to its end."""
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            list(map(str, command)), stdout=output, stderr=errors, env=os.environ | environment
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - start, status
-        output.seek(0), errors.seek(0)
-        if status:
-            raise RuntimeError(f"{command} failed:\n{errors.read()[-3000:]}")
-        return Run(seconds, usage.ru_maxrss * 1024 / 1e9, output.read())
+    metered = [sys.executable, HERE / "meter.py", *map(str, command)]
+    process = subprocess.run(metered, capture_output=True, text=True, env=os.environ | environment)
+    if process.returncode:
+        raise RuntimeError(f"{command} failed:\n{process.stderr[-3000:]}")
+    output, _, last = process.stdout.rpartition("\n")
+    seconds, kilobytes = map(float, last.split())
+    return Run(seconds, kilobytes * 1024 / 1e9, output)
 
 
 def gpdask(*arguments, **environment):
