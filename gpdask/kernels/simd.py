@@ -200,9 +200,7 @@ def _define(operation: Callable[..., Any], instructions: dict[Vector, str]) -> N
 
 _define(operator.add, {floats: "fadd", words: "add"})
 _define(operator.mul, {floats: "fmul"})
-_define(operator.sub, {words: "sub"})
 _define(operator.and_, {words: "and_"})
-_define(operator.or_, {words: "or_"})
 _define(operator.lshift, {words: "shl"})
 _define(operator.rshift, {words: "lshr"})
 _define(operator.xor, {words: "xor"})
